@@ -1,0 +1,3 @@
+from thinkact.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command: it parses, calls the runs package and renders."""

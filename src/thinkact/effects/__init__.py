@@ -1,0 +1,1 @@
+"""Declaring, approving, running and recording tool calls."""

@@ -1,0 +1,92 @@
+"""Declaring what a tool does to the world."""
+
+from collections.abc import Callable
+from typing import Any, Literal, get_args, overload
+
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as langchain_tool
+
+from thinkact.errors import SetupError
+from thinkact.journal.contract import Kind
+
+Declared = Literal["read", "idempotent", "write"]
+Toolable = Callable[..., Any] | BaseTool
+
+
+@overload
+def tool(
+    function: Toolable,
+    /,
+    *,
+    effect: Declared | None = None,
+    timeout: float | None = None,
+    **options: Any,
+) -> BaseTool: ...
+
+
+@overload
+def tool(
+    name: str | None = None,
+    /,
+    *,
+    effect: Declared | None = None,
+    timeout: float | None = None,
+    **options: Any,
+) -> Callable[[Toolable], BaseTool]: ...
+
+
+def tool(
+    target: Toolable | str | None = None,
+    /,
+    *,
+    effect: Declared | None = None,
+    timeout: float | None = None,
+    **options: Any,
+) -> BaseTool | Callable[[Toolable], BaseTool]:
+    """Make a LangChain tool from a function, or declare the effect of an existing tool.
+
+    `effect` is "read" (changes nothing), "idempotent" (safe to do again) or "write". `timeout` is
+    in seconds. Other options, such as `return_direct`, are those of LangChain's `tool`.
+    """
+    if effect is not None and effect not in get_args(Declared):
+        raise SetupError(f"Unknown effect {effect!r}. Use read, idempotent or write.")
+    if timeout is not None and not timeout > 0:
+        raise SetupError(f"A tool's timeout is a positive number of seconds, not {timeout!r}.")
+    stated = {"effect": effect, "timeout": timeout}
+    declared = {key: value for key, value in stated.items() if value is not None}
+
+    def declare(source: Toolable) -> BaseTool:
+        name = target if isinstance(target, str) else None
+        if isinstance(source, BaseTool):
+            made = source.model_copy(update={**options, "name": name or source.name})
+        else:
+            made = _from_function(source, name, options)
+        made.metadata = {**(made.metadata or {}), **declared}
+        return made
+
+    return declare if target is None or isinstance(target, str) else declare(target)
+
+
+def _from_function(
+    function: Callable[..., Any], name: str | None, options: dict[str, Any]
+) -> BaseTool:
+    name = name or getattr(function, "__name__", "")
+    if not callable(function) or not name or name == "<lambda>":
+        raise SetupError(f"A tool is a named function or a LangChain tool, not {function!r}.")
+    if not function.__doc__:
+        options = {"description": name.replace("_", " "), **options}
+    made: BaseTool = langchain_tool(name, **options)(function)
+    return made
+
+
+def as_tool(source: Toolable) -> BaseTool:
+    return source if isinstance(source, BaseTool) else tool(source)
+
+
+def kind_of(declared: BaseTool) -> Kind:
+    effect: Kind = (declared.metadata or {}).get("effect", "undeclared")
+    return effect if effect in get_args(Declared) else "undeclared"
+
+
+def timeout_of(declared: BaseTool, default: float) -> float:
+    return float((declared.metadata or {}).get("timeout") or default)

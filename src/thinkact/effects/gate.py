@@ -1,0 +1,214 @@
+"""The gate that every tool call passes: checked, approved, recorded as started, run, recorded."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import BaseMessage
+from langchain_core.messages.tool import ToolCall
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from thinkact import flow
+from thinkact.effects.declare import kind_of, timeout_of
+from thinkact.effects.execute import Attempt, Handler
+from thinkact.effects.observations import about, why_invalid
+from thinkact.effects.questions import Decision, Reason, ask, fingerprint
+from thinkact.effects.rules import Verdict, judge, run_of
+from thinkact.effects.run import Run, current_run
+from thinkact.errors import OutcomeUnknown, SetupError
+from thinkact.flow import Flow
+from thinkact.journal.contract import Effect
+from thinkact.protocols.schemas import suggest
+
+Approve = Collection[str] | Callable[[ToolCall], bool] | None
+
+log = logging.getLogger("thinkact")
+
+
+def approval_rule(approve: Approve, names: list[str]) -> Callable[[ToolCall], bool]:
+    if callable(approve):
+        return approve
+    chosen = {approve} if isinstance(approve, str) else set(approve or ())
+    # A misspelt name would let the real tool run unasked.
+    for name in sorted(chosen - set(names), key=str):
+        raise SetupError(
+            f"approve names {name!r}, which is not one of the tools{suggest(str(name), names)}. "
+            "For a tool that is added later, pass a function of the call."
+        )
+    return lambda call: call["name"] in chosen
+
+
+def messages_in(state: Any) -> Sequence[BaseMessage]:
+    if isinstance(state, list):
+        return state
+    return state.get("messages", []) if isinstance(state, dict) else getattr(state, "messages", [])
+
+
+def apply(decision: Decision, effect: Effect, reason: Reason) -> None:
+    if decision.type == "reject":
+        if reason == "unknown_outcome":
+            said = "It is not known whether this call took effect. The user rejected another try."
+        else:
+            said = "Not run: the user rejected this call."
+        why = f" Their reason: {decision.note}" if decision.note else ""
+        effect.status, effect.result = "rejected", about(effect, "rejected", said + why)
+    elif decision.type == "done":
+        said = f"The user confirms that this call is done. {decision.note}".strip()
+        effect.status, effect.result = "succeeded", about(effect, "success", said)
+    else:
+        performs = fingerprint(effect.tool, decision.arguments)
+        is_repeat = reason != "approval" and performs == effect.performs
+        effect.status = "cleared" if is_repeat else "approved"
+        effect.arguments, effect.performs = decision.arguments, performs
+
+
+class Gate(AgentMiddleware[Any, Any]):
+    """Innermost, so that it sees each retry, and the arguments exactly as they will run."""
+
+    def __init__(
+        self,
+        needs_approval: Callable[[ToolCall], bool],
+        tool_seconds: float,
+        result_chars: int,
+        *,
+        task_per_call: bool,
+    ) -> None:
+        self.needs_approval = needs_approval
+        self.tool_seconds, self.result_chars = tool_seconds, result_chars
+        self.task_per_call = task_per_call
+
+    @property
+    def name(self) -> str:
+        return "thinkact.gate"
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+        return flow.run(self.admit(request, handler))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+        return await flow.arun(self.admit(request, handler))
+
+    def admit(self, request: ToolCallRequest, handler: Handler) -> Flow[Any]:
+        call, tool = request.tool_call, request.tool
+        invalid = why_invalid(call, tool, [each.name for each in request.runtime.tools])
+        if invalid or tool is None:
+            return invalid
+        passage = _Passage(self, current_run(), request, tool)
+        effect = yield from flow.offload(passage.load)
+        while effect.status not in ("succeeded", "failed", "rejected", "superseded"):
+            verdict = yield from flow.offload(passage.verdict, effect)
+            if verdict.answer:
+                return verdict.answer
+            if verdict.ask:
+                effect = yield from passage.settle(effect, verdict.ask, verdict.unsettled)
+                continue
+            try:
+                return (yield from passage.execute(effect, handler))
+            except OutcomeUnknown as unknown:
+                passage.run.accounted_for.discard(effect.call_id)
+                if effect.is_repeatable:
+                    return about(effect, "error", f"Error: no result from {tool.name}: {unknown}.")
+                if passage.run.locks is None:
+                    return _cannot_tell(effect, str(unknown))
+                log.warning("The outcome of %s is unknown: %s", tool.name, unknown)
+        if effect.result:
+            return effect.result
+        if effect.status == "succeeded":
+            return about(effect, "success", "This call is done.")
+        return _cannot_tell(effect, "it gave no result")
+
+
+def _cannot_tell(effect: Effect, why: str) -> Any:
+    text = f"It is not known whether this call took effect: {why}. Do not repeat it; tell the user."
+    return about(effect, "unknown", text)
+
+
+@dataclass
+class _Passage:
+    gate: Gate
+    run: Run
+    request: ToolCallRequest
+    tool: BaseTool
+
+    def load(self) -> Effect:
+        run, call = self.run, self.request.tool_call
+        call_id, asked = call["id"] or "", fingerprint(call["name"], call["args"])
+        new = Effect(
+            thread=run.thread,
+            call_id=call_id,
+            asked=asked,
+            performs=asked,
+            tool=call["name"],
+            arguments=call["args"],
+            kind=kind_of(self.tool),
+            run=run_of(messages_in(self.request.state)),
+            key=fingerprint(run.thread, call_id, asked),
+        )
+        known = next((e for e in run.ledger.of_call(run.thread, call_id) if e.asked == asked), None)
+        if known is None:
+            return new
+        if known.status == "approved" and not run.takes_decisions:
+            return new  # LangGraph finds answers by position, so the question is put again.
+        if known.performs == asked:
+            known.arguments = call["args"]
+        if run.raised.pop(call_id, None) and known.kind != "write":
+            known.status, known.result = "cleared", None  # A middleware is retrying it.
+        return known
+
+    def verdict(self, effect: Effect) -> Verdict:
+        if effect.is_unknown:
+            return Verdict(ask="unknown_outcome")
+        if effect.status in ("cleared", "started"):
+            return Verdict()
+        is_gated = self.gate.needs_approval(self.request.tool_call)
+        verdict = judge(effect, self.run, messages_in(self.request.state), is_gated)
+        if verdict.ask and self.run.locks is None:
+            return Verdict(_cannot_tell(effect, "the same call was made before"))
+        if verdict == Verdict() and is_gated and effect.status != "approved":
+            return Verdict(ask="approval")
+        return verdict
+
+    def settle(self, effect: Effect, reason: Reason, unsettled: list[Effect]) -> Flow[Effect]:
+        ledger = self.run.ledger
+        if effect.status == "new":
+            effect.status = "waiting"
+            yield from flow.offload(ledger.record, effect)
+        was_started = effect.is_unknown
+        apply(ask(self.run, effect, reason, self.tool, has_own_task=self.gate.task_per_call), effect, reason)
+        if was_started:
+            # Refused if the result came in meanwhile, which then settles the question.
+            yield from flow.offload(ledger.record_outcome, effect)
+            return (yield from flow.offload(self.load))
+        yield from flow.offload(ledger.record, effect)
+        for twin in unsettled:
+            if twin.thread == self.run.thread:
+                twin.status = "superseded" if effect.status == "cleared" else effect.status
+                yield from flow.offload(ledger.record_outcome, twin)
+        return effect
+
+    def execute(self, effect: Effect, handler: Handler) -> Flow[Any]:
+        run = self.run
+        run.check_wanted()
+        seconds = timeout_of(self.tool, self.gate.tool_seconds)
+        if effect.is_repeatable:
+            seconds = min(seconds, max(run.clock.deadline - time.monotonic(), 0.1))
+        effect.status, effect.attempts = "started", effect.attempts + 1
+        run.accounted_for.add(effect.call_id)
+        yield from flow.offload(run.ledger.record, effect)
+        request = self.request.override(tool_call={**self.request.tool_call, "args": effect.arguments})
+        attempt = Attempt(run, replace(effect), request, self.gate.result_chars)
+        return (yield from attempt.within(seconds, handler))
+
+
+def observing_errors(request: ToolCallRequest, result: Flow[Any]) -> Flow[Any]:
+    """Outermost: a tool's error becomes an observation once other middleware has had its turn."""
+    try:
+        return (yield from result)
+    except Exception as error:
+        raised, told = current_run().raised.pop(request.tool_call["id"] or "", (None, None))
+        if raised is not error:
+            raise
+        return told

@@ -1,0 +1,61 @@
+"""The ledger and the locks for graphs whose checkpointer is not a journal.
+
+They hold within one process, and are gone after a crash.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Collection
+from dataclasses import replace
+
+from thinkact.journal.contract import LOCK_WAIT_SECONDS, Effect, Lease, Status
+
+_REMEMBERED_THREADS = 1000
+
+
+class MemoryLedger:
+    def __init__(self) -> None:
+        self._threads: OrderedDict[str | None, dict[str, dict[str, Effect]]] = OrderedDict()
+        self._mutex = threading.RLock()
+
+    def of_call(self, thread: str, call_id: str) -> list[Effect]:
+        with self._mutex:
+            return list(map(replace, self._threads.get(thread, {}).get(call_id, {}).values()))
+
+    def alike(self, thread: str, fingerprint: str, statuses: Collection[Status]) -> list[Effect]:
+        with self._mutex:
+            return [
+                replace(effect, result=None)
+                for versions in self._threads.get(thread, {}).values()
+                for effect in versions.values()
+                if effect.status in statuses and fingerprint in (effect.asked, effect.performs)
+            ]
+
+    def record(self, effect: Effect) -> None:
+        with self._mutex:
+            calls = self._threads.setdefault(effect.thread, {})
+            calls.setdefault(effect.call_id, {})[effect.asked] = replace(effect)
+            self._threads.move_to_end(effect.thread)
+            if len(self._threads) > _REMEMBERED_THREADS:
+                self._threads.popitem(last=False)
+
+    def record_outcome(self, effect: Effect) -> None:
+        with self._mutex:
+            known = self._threads.get(effect.thread, {}).get(effect.call_id, {}).get(effect.asked)
+            if known and (known.status, known.attempts) == ("started", effect.attempts):
+                self.record(effect)
+
+
+class MemoryLocks:
+    wait_seconds = LOCK_WAIT_SECONDS
+
+    def __init__(self) -> None:
+        self._held: set[str] = set()
+        self._mutex = threading.Lock()
+
+    def try_lock(self, thread: str) -> Lease | None:
+        with self._mutex:
+            if thread in self._held:
+                return None
+            self._held.add(thread)
+        return Lease(self, thread, "", lambda: self._held.discard(thread))

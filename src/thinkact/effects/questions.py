@@ -1,0 +1,121 @@
+"""Putting a call to a person, and reading the decision."""
+
+import hashlib
+import json
+import logging
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt, interrupt
+
+from thinkact.effects.observations import argument_problems
+from thinkact.effects.run import Run
+from thinkact.errors import DecisionError, SetupError
+from thinkact.journal.contract import Effect
+from thinkact.protocols.schemas import check_storable, schema_of
+from thinkact.text import sendable
+
+Reason = Literal["approval", "unknown_outcome", "repeat"]
+
+CHOICES: dict[Reason, tuple[str, ...]] = {
+    "approval": ("approve", "edit", "reject"),
+    "unknown_outcome": ("done", "retry", "reject"),
+    "repeat": ("approve", "retry", "done", "edit", "reject"),
+}
+_FIELDS = {"call_id", "tool", "arguments", "reason"}
+
+log = logging.getLogger("thinkact")
+
+
+@dataclass(frozen=True)
+class Decision:
+    type: str
+    arguments: dict[str, Any]
+    note: str
+    """The reason for a rejection, or the result of a call that is said to be done."""
+
+
+def fingerprint(*parts: Any) -> str:
+    # Lone surrogates become "?", as in a checkpoint, so that a reloaded call still matches.
+    text = json.dumps(parts, sort_keys=True, ensure_ascii=False, default=str)
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def question(effect: Effect, reason: Reason) -> Interrupt:
+    """LangGraph's own ids are positions, so an old answer can fit a new question. Ours cannot."""
+    value = {"call_id": effect.call_id, "tool": effect.tool, "arguments": effect.arguments}
+    address = fingerprint(effect.thread, effect.call_id, effect.performs, reason, effect.attempts)
+    return Interrupt({**value, "reason": reason}, address)
+
+
+def is_question(pending: Interrupt) -> bool:
+    return isinstance(pending.value, dict) and pending.value.keys() == _FIELDS
+
+
+def is_decision(answer: Any) -> bool:
+    return isinstance(answer, dict) and any(answer.get("type") in each for each in CHOICES.values())
+
+
+def ask(
+    run: Run, effect: Effect, reason: Reason, tool: BaseTool | None, *, has_own_task: bool = False
+) -> Decision:
+    """The decision on this very question, or else a pause."""
+    pending = question(effect, reason)
+    if pending.id in run.decisions:
+        try:
+            return _read(run.decisions.pop(pending.id), effect, reason, tool)
+        except DecisionError as error:
+            run.refusals.append(str(error))
+    elif not run.takes_decisions:
+        return _ask_through_plain_graph(pending, effect, tool, has_own_task)
+    raise GraphInterrupt([pending])
+
+
+def _ask_through_plain_graph(
+    pending: Interrupt, effect: Effect, tool: BaseTool | None, has_own_task: bool
+) -> Decision:
+    # Answers by position are safe only for the first question of a task that has one call.
+    if pending.value["reason"] != "approval" or not has_own_task:
+        raise SetupError(
+            f"The call {effect.call_id} of {effect.tool} needs a person's decision "
+            f"({pending.value['reason']}) and was not run. Wrap the outermost graph in "
+            "thinkact.durable(), and resume the thread."
+        )
+    while True:
+        try:
+            return _read(interrupt(pending.value), effect, "approval", tool)
+        except DecisionError as error:
+            log.warning("%s", error)
+
+
+def _read(answer: Any, effect: Effect, reason: Reason, tool: BaseTool | None) -> Decision:
+    call = f"The call {effect.call_id} of {effect.tool}"
+    fields = answer if isinstance(answer, dict) else {}
+    if fields.get("type") not in CHOICES[reason]:
+        raise DecisionError(
+            f"{call} still waits ({reason}). A decision on it is {{'type': ...}} with one of: "
+            f"{', '.join(CHOICES[reason])}."
+        )
+    arguments = fields.get("arguments", fields.get("args"))
+    if fields["type"] != "edit":
+        if arguments is not None and arguments != effect.arguments:
+            raise DecisionError(f"{call} still waits: to change its arguments, use type 'edit'.")
+        note = fields.get("reason") or fields.get("message") or fields.get("result") or ""
+        return Decision(fields["type"], effect.arguments, str(note))
+    try:
+        return Decision("edit", _checked(arguments, tool), "")
+    except (ValueError, TypeError) as error:
+        raise DecisionError(f"{call} still waits, as the edit is not valid: {error}.") from None
+
+
+def _checked(arguments: Any, tool: BaseTool | None) -> dict[str, Any]:
+    if not isinstance(arguments, dict):
+        raise ValueError("it needs 'arguments', an object with all of the call's arguments")
+    checked: dict[str, Any] = check_storable(sendable(json.loads(json.dumps(arguments))))
+    if tool and (schema := schema_of(tool)):
+        checked = schema.mend(checked)
+        if problems := argument_problems(tool, checked):
+            raise ValueError(problems)
+    return checked

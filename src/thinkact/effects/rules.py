@@ -1,0 +1,108 @@
+"""Whether a call would repeat an earlier one. The model can make the same call under a new id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from thinkact.effects.observations import about
+from thinkact.effects.questions import Reason
+from thinkact.effects.run import Run
+from thinkact.journal.contract import Effect, Status
+
+STAMP = "thinkact"
+"""The key in a message's metadata under which the loop notes the run and what it has used."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answer: ToolMessage | None = None
+    """Given to the model in place of running the call."""
+    ask: Reason | None = None
+    unsettled: list[Effect] = field(default_factory=list)
+
+
+def run_of(messages: Sequence[BaseMessage]) -> str:
+    """A run is named after the user's message that started it."""
+    for message in reversed(messages):
+        if isinstance(message, HumanMessage):
+            return message.id or ""
+        if stamp := message.response_metadata.get(STAMP):
+            return str(stamp["run"])
+    return ""
+
+
+def judge(effect: Effect, run: Run, messages: Sequence[BaseMessage], is_gated: bool) -> Verdict:
+    statuses: list[Status] = [] if effect.kind == "read" else ["started"]
+    if effect.kind == "write" or is_gated:
+        statuses += ["succeeded", "rejected", "failed"]
+    found = run.ledger.alike(run.thread, effect.performs, statuses) if statuses else []
+    others = [each for each in found if not _is_same(each, effect)]
+    if effect.status in ("new", "waiting") and (answer := _already_refused(effect, others)):
+        return Verdict(answer)
+    twins = [each for each in others if each.performs == effect.performs]
+    if effect.is_repeatable:
+        effect.key = next((each.key for each in twins if each.status == "started"), effect.key)
+        return Verdict()
+    if effect.kind == "write" and (first := _twin_in_same_step(effect, messages)):
+        return Verdict(about(effect, "skipped", f"Not run: it is the same as the call {first}."))
+    # The same call with other arguments: a middleware, or an edit of the state, changed them.
+    twins += [each for each in run.ledger.of_call(run.thread, effect.call_id) if not _is_same(each, effect) and each.is_unknown]
+    unsettled = [each for each in twins if each.is_unknown]
+    if effect.kind != "write":
+        unsettled = [each for each in unsettled if each.call_id not in run.accounted_for]
+    if unsettled:
+        return Verdict(ask="unknown_outcome", unsettled=unsettled)
+    done = [each for each in twins if each.may_have_happened and effect.kind == "write"]
+    return _judge_repeat(effect, done, messages) if done else Verdict()
+
+
+def _is_same(one: Effect, other: Effect) -> bool:
+    return (one.thread, one.call_id, one.asked) == (other.thread, other.call_id, other.asked)
+
+
+def _already_refused(effect: Effect, others: list[Effect]) -> ToolMessage | None:
+    for other in others:
+        if (other.thread, other.run) != (effect.thread, effect.run):
+            continue
+        if other.status == "rejected":
+            text = "Not run: the user has already rejected this call. Do not make it again."
+            return about(effect, "rejected", text)
+        if other.asked == effect.asked != other.performs:
+            text = "Not run: the user replaced this call with an edited one. Do not make it again."
+            return about(effect, "rejected", text)
+    return None
+
+
+def _twin_in_same_step(effect: Effect, messages: Sequence[BaseMessage]) -> str | None:
+    step = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
+    calls = step.tool_calls if step else []
+    own = next((call for call in calls if call["id"] == effect.call_id), None)
+    if own is None or effect.asked != effect.performs:
+        return None
+    first = next(c for c in calls if (c["name"], c["args"]) == (own["name"], own["args"]))
+    return None if first is own else first["id"]
+
+
+def _judge_repeat(effect: Effect, done: list[Effect], messages: Sequence[BaseMessage]) -> Verdict:
+    seen: set[str] = set()
+    answered: set[str] = set()
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            seen.add(message.tool_call_id)
+        elif isinstance(message, AIMessage) and not message.tool_calls:
+            stamp = message.response_metadata.get(STAMP, {})
+            if stamp.get("stop_reason", "answered") == "answered":
+                answered |= seen
+    if any(
+        (each.thread, each.run, each.status) == (effect.thread, effect.run, "succeeded")
+        and each.call_id in seen
+        for each in done
+    ):
+        text = "This call has already succeeded in this run, and was not run again. It is done."
+        return Verdict(about(effect, "skipped", text))
+    # Once a turn has been answered, asking for the same thing again is the user's own word.
+    # Not so after a turn that broke off, nor on another branch of the thread's history.
+    if all(each.call_id in answered and each.run != effect.run for each in done):
+        return Verdict()
+    return Verdict(ask="repeat")

@@ -1,0 +1,1 @@
+"""Checkpoints, messages, effects and thread locks in one database."""

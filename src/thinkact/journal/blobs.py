@@ -1,0 +1,105 @@
+"""Bytes stored once for each family of threads, under their own digest."""
+
+import hashlib
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import ormsgpack
+import sqlalchemy as sa
+
+from thinkact.journal.database import Damaged, Database
+from thinkact.journal.tables import blobs
+
+DIGEST_SIZE = 16
+_BATCH = 2000
+# Primes the compressor, since rows are too short to teach it. Part of the format: never edit it.
+_COMMON_WORDS = (
+    b"reasoning_content written_by finish_reason model_provider model_name cache_read "
+    b"input_token_details output_token_details status error success tool_call_id content "
+    b"response_metadata additional_kwargs usage_metadata input_tokens output_tokens total_tokens "
+    b"thinkact model_calls seconds tool_calls langgraph.types Send name args type tool_call "
+    b"~__pregel_pull, model ~__pregel_push, 0000000000, __interrupt__ __input__ __start__ "
+    b"stop_reason branch:to:tools branch:to:model __pregel_tasks messages tools msgpack "
+    b"channel_versions versions_seen updated_channels source loop step parents ls_integration "
+    b"langchain_create_agent +00:00"
+)
+_WANTED = (blobs.c.family == sa.bindparam("family")) & blobs.c.digest.in_(
+    sa.bindparam("digests", expanding=True)
+)
+_READ = sa.select(blobs.c.digest, blobs.c.body).where(_WANTED)
+_PRESENT = sa.select(blobs.c.digest).where(_WANTED)
+
+
+def compress(data: bytes) -> bytes:
+    compressor = zlib.compressobj(zdict=_COMMON_WORDS)
+    return compressor.compress(data) + compressor.flush()
+
+
+def decompress(body: bytes) -> bytes:
+    decompressor = zlib.decompressobj(zdict=_COMMON_WORDS)
+    try:
+        data = decompressor.decompress(body)
+    except zlib.error as error:
+        raise Damaged("a record fails its checksum") from error
+    if not decompressor.eof:
+        raise Damaged("a record is cut short")
+    return data
+
+
+def to_body(record: Any) -> bytes:
+    return compress(ormsgpack.packb(record, option=ormsgpack.OPT_REPLACE_SURROGATES))
+
+
+def from_body(body: bytes) -> Any:
+    return ormsgpack.unpackb(decompress(body))
+
+
+def batches(items: Collection[Any]) -> Iterator[Sequence[Any]]:
+    listed = list(items)
+    return (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
+
+
+class Blobs:
+    """One family's blobs, inside one transaction."""
+
+    def __init__(self, database: Database, connection: sa.Connection, family: int) -> None:
+        self._database, self._connection, self._family = database, connection, family
+        self._unsaved: dict[bytes, bytes] = {}
+        self._fetched: dict[bytes, bytes] = {}
+
+    def add(self, data: bytes) -> bytes:
+        digest = hashlib.blake2b(data, digest_size=DIGEST_SIZE).digest()
+        self._unsaved[digest] = data
+        return digest
+
+    def save(self) -> None:
+        """Write what was added. Most of it is often there already, and is not compressed again."""
+        for (digest,) in self._query(_PRESENT, self._unsaved):
+            del self._unsaved[digest]
+        rows = [
+            {"family": self._family, "digest": digest, "body": compress(data)}
+            for digest, data in self._unsaved.items()
+        ]
+        if rows:
+            self._connection.execute(self._database.insert_if_new(blobs), rows)
+        self._unsaved.clear()
+
+    def get(self, digests: Sequence[bytes]) -> list[bytes]:
+        for digest, body in self._query(_READ, set(digests) - self._fetched.keys()):
+            self._fetched[digest] = decompress(body)
+        try:
+            return [self._fetched[digest] for digest in digests]
+        except KeyError:
+            raise Damaged("a message is missing") from None
+
+    def keep_only(self, digests: set[bytes]) -> None:
+        mine = blobs.c.family == self._family
+        stored = set(self._connection.scalars(sa.select(blobs.c.digest).where(mine)))
+        for batch in batches(stored - digests):
+            self._connection.execute(blobs.delete().where(mine, blobs.c.digest.in_(batch)))
+
+    def _query(self, query: sa.Executable, digests: Collection[bytes]) -> Iterator[Any]:
+        for batch in batches(digests):
+            found = self._connection.execute(query, {"family": self._family, "digests": batch})
+            yield from found.all()

@@ -1,0 +1,138 @@
+"""What the agent needs from a journal. Nothing here imports a database."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from thinkact import flow
+from thinkact.errors import ThreadBusy
+from thinkact.flow import Flow
+
+Kind = Literal["read", "idempotent", "write", "undeclared"]
+Status = Literal[
+    "new",
+    "waiting",  # put to a person
+    "approved",
+    "cleared",  # a person said to do it although it may be a repeat
+    "started",
+    "succeeded",
+    "failed",
+    "rejected",
+    "superseded",  # its outcome stayed unknown, and a person let another call take its place
+]
+
+LOCK_WAIT_SECONDS = 30.0
+_POLL_SECONDS = 0.02
+
+
+@dataclass
+class Effect:
+    """One tool call in the ledger."""
+
+    thread: str | None
+    """None once its thread is deleted and only a fork remembers it."""
+    call_id: str
+    asked: str
+    """The fingerprint of the tool and arguments that the model asked for."""
+    performs: str
+    """The fingerprint of what runs, which differs after an edit."""
+    tool: str
+    arguments: dict[str, Any]
+    kind: Kind
+    run: str
+    key: str
+    status: Status = "new"
+    attempts: int = 0
+    result: Any = None
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.kind in ("read", "idempotent")
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.status == "started" and not self.is_repeatable
+
+    @property
+    def may_have_happened(self) -> bool:
+        return self.status == "succeeded" or (self.attempts > 0 and self.status != "failed")
+
+
+class Ledger(Protocol):
+    def of_call(self, thread: str, call_id: str) -> list[Effect]:
+        """Several only if the call's arguments were changed in the thread's state."""
+
+    def alike(self, thread: str, fingerprint: str, statuses: Collection[Status]) -> list[Effect]:
+        """Calls with this fingerprint in the thread and its forks, without their results."""
+
+    def record(self, effect: Effect) -> None: ...
+
+    def record_outcome(self, effect: Effect) -> None:
+        """Works after the run has ended, but only while this attempt is still the open one."""
+
+
+@dataclass(eq=False)
+class Lease:
+    """The right to write to one thread."""
+
+    locks: "Locks"
+    thread: str
+    token: str
+    unlock: Callable[[], None]
+    is_released: bool = False
+
+    def release(self) -> None:
+        if not self.is_released:
+            self.is_released = True
+            self.unlock()
+
+
+class Locks(Protocol):
+    wait_seconds: float
+
+    def try_lock(self, thread: str) -> Lease | None: ...
+
+
+current_lease: ContextVar[Lease | None] = ContextVar("thinkact_lease", default=None)
+
+
+def lease_on(locks: Locks, thread: str) -> Lease | None:
+    """The lease that the calling code holds on this thread, if any."""
+    lease = current_lease.get()
+    return lease if lease and lease.locks is locks and lease.thread == thread else None
+
+
+def acquire(locks: Locks, thread: str) -> Flow[Lease]:
+    deadline = time.monotonic() + locks.wait_seconds
+    taken: list[Lease | None] = [None]
+    try:
+        while True:
+            yield from flow.offload(lambda: taken.__setitem__(0, locks.try_lock(thread)))
+            if taken[0]:
+                return taken[0]
+            if time.monotonic() >= deadline:
+                raise ThreadBusy(
+                    f"Another run holds the thread {thread!r} (waited {locks.wait_seconds:g} s). "
+                    "Nothing was added to it; try again when that run has ended."
+                )
+            yield from flow.sleep(_POLL_SECONDS)
+    except BaseException:
+        # A cancellation can arrive just as the lock is won.
+        if taken[0]:
+            taken[0].release()
+        raise
+
+
+@contextmanager
+def holding(locks: Locks, thread: str) -> Iterator[None]:
+    """Hold a thread over several operations, which then do not wait for each other."""
+    lease = flow.run(acquire(locks, thread))
+    token = current_lease.set(lease)
+    try:
+        yield
+    finally:
+        current_lease.reset(token)
+        lease.release()

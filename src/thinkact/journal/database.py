@@ -1,0 +1,212 @@
+"""Opening SQLite or Postgres, transactions on it, and its errors in plain words."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from thinkact.errors import JournalError, SetupError, missing_extra
+from thinkact.journal.tables import FORMAT, VERSION_TABLE
+from thinkact.text import one_line, without_secrets
+
+_BUSY_SECONDS = 30
+_CHECKED_ON_OPENING_BYTES = 32_000_000
+_MIGRATION_LOCK = 0x7468696E6B616374
+# Alembic keeps the running migration in globals.
+_migrating = threading.Lock()
+
+
+class Damaged(Exception):
+    """Stored bytes are missing, or are not the ones that were written."""
+
+
+class Database:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        text = os.fspath(location)
+        self.label = without_secrets(text)
+        self.path: Path | None = None
+        self._is_damaged = False
+        self._one_writer: AbstractContextManager[Any] = nullcontext()
+        if text.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+            self.engine = _postgres_engine(text)
+        elif ("://" in text and not text.startswith("sqlite:///")) or text in ("", ":memory:"):
+            raise SetupError(f"A journal is a file path or a postgresql:// URL, not {self.label!r}.")
+        else:
+            self.path = Path(text.removeprefix("sqlite:///")).expanduser().resolve()
+            self.engine = _sqlite_engine(self.path)
+            # SQLite's own waiting sleeps in long steps.
+            self._one_writer = threading.Lock()
+        try:
+            self._prepare()
+        except BaseException:
+            self.engine.dispose()
+            raise
+
+    def insert_if_new(self, table: sa.Table) -> sa.Executable:
+        return _insert_if_new(table, is_sqlite=self.path is not None)
+
+    def upsert(self, table: sa.Table) -> sa.Executable:
+        return _upsert(table, is_sqlite=self.path is not None)
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """One snapshot, so that nothing can be deleted between two queries."""
+        with self.explained(), self.engine.connect() as connection:
+            snapshot = "BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            connection.exec_driver_sql(snapshot)
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self.explained(), self._one_writer, self.engine.begin() as connection:
+            if self._is_damaged:
+                raise Damaged("it is not written to any more")
+            if self.path:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def empty_log(self, *, wait: bool) -> None:
+        """Fold SQLite's write-ahead log into the file. Deleted text lingers in the log."""
+        if not self.path or self._is_damaged:
+            return
+        with suppress(JournalError), self.explained(), self.engine.connect() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000 * wait}")
+            try:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error, OSError, Damaged) as error:
+            cause = getattr(error, "orig", None) or error
+            raise JournalError(f"The journal {self.label} {self._trouble(cause)}") from cause
+
+    def _trouble(self, cause: BaseException) -> str:
+        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+        said = one_line(without_secrets(str(cause)), 200).rstrip(".")
+        if code == "SQLITE_NOTADB":
+            return "is not a thinkact journal, and was left as it is. Choose another path."
+        if isinstance(cause, Damaged) or code.startswith(("SQLITE_CORRUPT", "XX00")):
+            self._is_damaged = self.path is not None
+            return f"is damaged ({said}). Restore it from a backup, or choose another journal."
+        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")) or "No space left" in said:
+            return (
+                f"cannot be written: the disk is full or failing ({said}). What it held is safe; "
+                "free some space and resume."
+            )
+        if self.path:
+            return f"cannot be used: {said}. Check its path and permissions."
+        return f"cannot be used: {said}. Check the URL, and that the server is running."
+
+    def _prepare(self) -> None:
+        with self.explained():
+            if self.path and not self.path.exists():
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.path.touch(mode=0o600)
+        with self.reading() as connection:
+            version = self._version(connection)
+            if self.path and self.path.stat().st_size < _CHECKED_ON_OPENING_BYTES:
+                verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+                if verdict != "ok":
+                    raise Damaged(verdict)
+        if self.path:
+            self._use_write_ahead_log()
+        if version != FORMAT:
+            self._migrate()
+
+    def _version(self, connection: sa.Connection) -> str | None:
+        tables = sa.inspect(connection).get_table_names()
+        if VERSION_TABLE not in tables:
+            # Postgres may be shared with an application; a file is ours alone.
+            if self.path and tables:
+                raise JournalError(
+                    f"The file {self.label} is another program's database, not a thinkact "
+                    "journal, and was left as it is. Choose another path."
+                )
+            return None
+        version = str(connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")))
+        if not version.isdecimal() or int(version) > int(FORMAT):
+            raise JournalError(
+                f"The journal {self.label} has format {version}, which is newer than this "
+                f"thinkact's ({FORMAT}), and was left as it is. Upgrade thinkact."
+            )
+        return version
+
+    def _use_write_ahead_log(self) -> None:
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self.explained(), self.engine.connect() as connection:
+            while True:
+                try:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                    return
+                except sa.exc.OperationalError as error:
+                    # This switch does not wait for other processes that are opening the file.
+                    if "locked" not in str(error) or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.02)
+
+    def _migrate(self) -> None:
+        from alembic import command, config
+
+        with _migrating, self.writing() as connection:
+            if not self.path:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            elif self._version(connection) is None:
+                self.path.chmod(0o600)
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", "thinkact.journal:migrations")
+            command.upgrade(settings, "head")
+
+
+@cache
+def _insert_if_new(table: sa.Table, *, is_sqlite: bool) -> sa.Executable:
+    return (sqlite.insert(table) if is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()
+
+
+@cache
+def _upsert(table: sa.Table, *, is_sqlite: bool) -> sa.Executable:
+    insert = sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+    changes = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+def _sqlite_engine(path: Path) -> sa.Engine:
+    def connect() -> sqlite3.Connection:
+        # mode=rw: a journal that was deleted under us is an error, not a new, empty file.
+        connection = sqlite3.connect(
+            f"{path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
+        return connection
+
+    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool)
+
+
+def _postgres_engine(url: str) -> sa.Engine:
+    if not find_spec("psycopg"):
+        raise missing_extra("A Postgres journal", "postgres")
+    try:
+        parsed = sa.make_url(url).set(drivername="postgresql+psycopg")
+    except (sa.exc.ArgumentError, ValueError):
+        raise SetupError(
+            "The journal's URL is malformed. Write it as postgresql://USER:PASSWORD@HOST/DATABASE."
+        ) from None
+    timeout = {"connect_timeout": parsed.query.get("connect_timeout", 10)}
+    return sa.create_engine(parsed, pool_pre_ping=True, connect_args=timeout)

@@ -1,0 +1,98 @@
+"""The journal's tables. Any change here needs a migration, and a new FORMAT."""
+
+import re
+from typing import Any
+
+import sqlalchemy as sa
+
+FORMAT = "1"
+VERSION_TABLE = "thinkact_version"
+
+
+class Name(sa.TypeDecorator[str]):
+    """Text that may hold NUL or a lone surrogate, and sorts by its bytes."""
+
+    impl = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
+        return value and re.sub("[\\\\\x00\ud800-\udfff]", lambda c: f"\\{ord(c[0]):04x}", value)
+
+    def process_result_value(self, value: str | None, dialect: Any) -> str | None:
+        return value and re.sub(r"\\(.{4})", lambda code: chr(int(code[1], 16)), value)
+
+
+metadata = sa.MetaData()
+
+threads = sa.Table(
+    "thinkact_threads",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("name", Name, nullable=False, unique=True),
+    # A thread and its forks are a family: they share blobs, and see each other's effects.
+    sa.Column("family", sa.BigInteger, nullable=False, index=True),
+    # The token of the latest lock holder. An earlier holder's writes are refused.
+    sa.Column("owner", sa.Text),
+    # Goes up when blobs are removed, so that no writer trusts what it remembers of them.
+    sa.Column("generation", sa.Integer, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("settings", sa.Text),
+    sqlite_autoincrement=True,
+)
+
+blobs = sa.Table(
+    "thinkact_blobs",
+    metadata,
+    sa.Column("family", sa.BigInteger, primary_key=True),
+    sa.Column("digest", sa.LargeBinary, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
+checkpoints = sa.Table(
+    "thinkact_checkpoints",
+    metadata,
+    sa.Column("thread", sa.BigInteger, primary_key=True),
+    sa.Column("namespace", Name, primary_key=True),
+    sa.Column("id", Name, primary_key=True),
+    sa.Column("run_id", Name),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index(
+        "thinkact_checkpoints_run",
+        "run_id",
+        sqlite_where=sa.text("run_id IS NOT NULL"),
+        postgresql_where=sa.text("run_id IS NOT NULL"),
+    ),
+)
+
+writes = sa.Table(
+    "thinkact_writes",
+    metadata,
+    sa.Column("thread", sa.BigInteger, primary_key=True),
+    sa.Column("namespace", Name, primary_key=True),
+    sa.Column("checkpoint", Name, primary_key=True),
+    sa.Column("task", Name, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
+effects = sa.Table(
+    "thinkact_effects",
+    metadata,
+    sa.Column("thread", sa.BigInteger, primary_key=True),
+    sa.Column("call_id", Name, primary_key=True),
+    sa.Column("asked", sa.LargeBinary, primary_key=True),
+    sa.Column("family", sa.BigInteger, nullable=False),
+    sa.Column("edited", sa.LargeBinary),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary),
+    sa.Index("thinkact_effects_asked", "family", "asked"),
+    sa.Index(
+        "thinkact_effects_edited",
+        "family",
+        "edited",
+        sqlite_where=sa.text("edited IS NOT NULL"),
+        postgresql_where=sa.text("edited IS NOT NULL"),
+    ),
+)

@@ -1,0 +1,163 @@
+"""Channel values as small references to blobs.
+
+A list of messages is a tree of digests. Every eight make a node, and so on upwards, and a
+checkpoint holds only the few digests that are left over at each level. So a longer list, an
+edited one and a fork's all share nearly every node, and a list loads in a handful of queries.
+"""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ormsgpack
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from thinkact.journal.blobs import DIGEST_SIZE, Blobs
+from thinkact.text import sendable
+
+Reference = list[Any]
+
+_INLINE, _BLOB, _MESSAGES, _DICT = range(4)
+_LARGEST_INLINE = 400
+_FAN_OUT = 8
+_CLASSES: dict[str, type[BaseMessage]] = {
+    "ai": AIMessage,
+    "human": HumanMessage,
+    "system": SystemMessage,
+    "tool": ToolMessage,
+}
+
+
+@dataclass
+class StoredList:
+    """A list as it was last stored, so that the next checkpoint encodes only what is new."""
+
+    messages: list[BaseMessage] = field(default_factory=list)
+    fields: list[dict[str, Any]] = field(default_factory=list)
+    levels: list[list[bytes]] = field(default_factory=lambda: [[]])
+
+    def shared_with(self, messages: Sequence[BaseMessage]) -> int:
+        # The fields are compared too, because nodes often change a message in place.
+        same = list(map(operator.is_, self.messages, messages))
+        shared = same.index(False) if False in same else len(same)
+        try:
+            equal = list(map(operator.eq, self.fields[:shared], map(vars, messages)))
+        except (ValueError, TypeError):
+            return 0  # An array or a data frame was replaced, and cannot be compared.
+        return equal.index(False) if False in equal else shared
+
+
+def _copy_of(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copy_of(item) for key, item in value.items()}
+    return [_copy_of(item) for item in value] if type(value) is list else value
+
+
+def _is_messages(value: Any) -> bool:
+    return (
+        type(value) is list
+        and bool(value)
+        and all(issubclass(kind, BaseMessage) for kind in set(map(type, value)))
+    )
+
+
+def _split(joined: bytes) -> list[bytes]:
+    return [joined[start : start + DIGEST_SIZE] for start in range(0, len(joined), DIGEST_SIZE)]
+
+
+@dataclass
+class Values:
+    blobs: Blobs
+    serde: SerializerProtocol
+
+    def store(self, value: Any, earlier: StoredList | None = None) -> Reference:
+        if isinstance(value, BaseMessage):
+            return [_BLOB, self._store_message(value)]
+        if _is_messages(value):
+            return [_MESSAGES, self._store_list(value, earlier or StoredList())]
+        if (
+            type(value) is dict
+            and any(map(_is_messages, value.values()))
+            and all(type(key) is str and key.isascii() for key in value)
+        ):
+            return [_DICT, {key: self.store(item) for key, item in value.items()}]
+        encoded = self._encode(value)
+        if len(encoded[1]) <= _LARGEST_INLINE:
+            return [_INLINE, encoded]
+        return [_BLOB, self.blobs.add(ormsgpack.packb(encoded))]
+
+    def inline(self, value: Any) -> Reference:
+        return [_INLINE, self._encode(value)]
+
+    def load(self, reference: Reference) -> Any:
+        form, content = reference
+        if form == _INLINE:
+            return self.serde.loads_typed(tuple(content))
+        if form == _DICT:
+            return {key: self.load(item) for key, item in content.items()}
+        if form == _BLOB:
+            return self._decode(self.blobs.get([content])[0])
+        return [self._decode(data) for data in self.blobs.get(self._leaves(content, None))]
+
+    def mark(self, reference: Reference, used: set[bytes]) -> None:
+        """Add every blob that `reference` needs to `used`."""
+        form, content = reference
+        if form == _BLOB:
+            used.add(content)
+        elif form == _MESSAGES:
+            used.update(self._leaves(content, used))
+        elif form == _DICT:
+            for item in content.values():
+                self.mark(item, used)
+
+    def _encode(self, value: Any) -> tuple[str, bytes]:
+        try:
+            return self.serde.dumps_typed(value)
+        except TypeError as error:
+            # The serializer replaces lone surrogates in values, but not in keys.
+            if "surrogates" not in str(error):
+                raise
+            return self.serde.dumps_typed(sendable(value))
+
+    def _store_message(self, message: BaseMessage) -> bytes:
+        if _CLASSES.get(message.type) is not type(message):
+            return self.blobs.add(ormsgpack.packb(self._encode(message)))
+        fields = message.model_dump(exclude_defaults=True)
+        return self.blobs.add(ormsgpack.packb((*self._encode(fields), message.type)))
+
+    def _decode(self, data: bytes) -> Any:
+        encoding, encoded, *message_type = ormsgpack.unpackb(data)
+        value = self.serde.loads_typed((encoding, encoded))
+        return _CLASSES[message_type[0]](**value) if message_type else value
+
+    def _store_list(self, messages: list[BaseMessage], stored: StoredList) -> list[bytes]:
+        kept = stored.shared_with(messages)
+        stored.messages[kept:] = messages[kept:]
+        stored.fields[kept:] = [_copy_of(vars(each)) for each in messages[kept:]]
+        stored.levels[0][kept:] = map(self._store_message, messages[kept:])
+        left_over = []
+        for height, level in enumerate(stored.levels):
+            kept, whole = kept // _FAN_OUT, len(level) // _FAN_OUT
+            left_over.append(b"".join(level[whole * _FAN_OUT :]))
+            if not whole:
+                del stored.levels[height + 1 :]
+                break
+            if height + 1 == len(stored.levels):
+                stored.levels.append([])
+            stored.levels[height + 1][kept:] = (
+                self.blobs.add(b"".join(level[node * _FAN_OUT : (node + 1) * _FAN_OUT]))
+                for node in range(kept, whole)
+            )
+        return left_over
+
+    def _leaves(self, left_over: list[bytes], seen: set[bytes] | None) -> list[bytes]:
+        """The messages' digests in order. With `seen`, only those under nodes not yet in it."""
+        digests: list[bytes] = []
+        for joined in reversed(left_over):
+            if seen is not None:
+                digests = [digest for digest in digests if digest not in seen]
+                seen.update(digests)
+            digests = _split(b"".join(self.blobs.get(digests)) + joined)
+        return digests

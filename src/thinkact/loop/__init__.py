@@ -1,0 +1,1 @@
+"""Limits, the context window and a history that providers accept."""

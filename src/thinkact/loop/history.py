@@ -1,0 +1,96 @@
+"""Closing the calls that a crash, a cancel or a new message left without a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages.tool import ToolCall, tool_call
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Command
+
+from thinkact import flow
+from thinkact.effects.gate import apply
+from thinkact.effects.observations import about, observation
+from thinkact.effects.questions import ask
+from thinkact.effects.run import Run
+from thinkact.flow import Flow
+from thinkact.journal.contract import Effect
+from thinkact.protocols.model import new_call_id
+
+
+@dataclass
+class Mended:
+    messages: list[Any] = field(default_factory=list)
+    retries: list[ToolCall] = field(default_factory=list)
+    """Calls that a person wants run again, before the model goes on."""
+
+
+def open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
+    answered = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
+    calls = (call for each in messages if isinstance(each, AIMessage) for call in each.tool_calls)
+    return [call for call in calls if call["id"] not in answered]
+
+
+def close_open_calls(messages: Sequence[BaseMessage], run: Run) -> Flow[Mended | None]:
+    """None if no call is open. Pauses while the outcome of one is unknown."""
+    if not (calls := open_calls(messages)):
+        return None
+    mended, closers, questions = Mended(), {}, []
+    for call in calls:
+        try:
+            closers[call["id"]] = yield from _close(call, run, mended.retries)
+        except GraphInterrupt as pause:
+            questions += pause.args[0]
+    if questions:
+        raise GraphInterrupt(questions)
+    due: list[ToolMessage] = []
+    for message in messages:
+        if not isinstance(message, ToolMessage):
+            mended.messages += due
+            asked = message.tool_calls if isinstance(message, AIMessage) else []
+            due = [closers[call["id"]] for call in asked if call["id"] in closers]
+        mended.messages.append(message)
+    mended.messages += due
+    return mended
+
+
+def _close(call: ToolCall, run: Run, retries: list[ToolCall]) -> Flow[ToolMessage]:
+    known = yield from flow.offload(run.ledger.of_call, run.thread, call["id"] or "")
+    if not known:
+        text = "Not run: the run was interrupted before this call started."
+        return observation(call["id"], call["name"], "error", text)
+    effect = known[-1]
+    if effect.is_unknown:
+        apply(ask(run, effect, "unknown_outcome", None), effect, "unknown_outcome")
+        yield from flow.offload(run.ledger.record_outcome, effect)
+        return (yield from _close(call, run, retries))
+    if effect.status == "cleared" and not effect.is_repeatable:
+        # The model's node runs no tools, so the second try becomes a call of its own.
+        again = replace(effect, call_id=new_call_id(), asked=effect.performs, attempts=0)
+        yield from flow.offload(run.ledger.record, again)
+        retries.append(tool_call(name=again.tool, args=again.arguments, id=again.call_id))
+        return about(effect, "unknown", "This call gave no result. The user asked for another try.")
+    if effect.status == "waiting":
+        text = "Not run: the user rejected this call by sending a new message."
+        # In no run: the new message may well ask for it.
+        effect = replace(effect, status="rejected", run="-", result=about(effect, "rejected", text))
+        yield from flow.offload(run.ledger.record, effect)
+    return _message_in(effect.result, effect) or about(effect, "error", _without_result(effect))
+
+
+def _message_in(result: Any, effect: Effect) -> ToolMessage | None:
+    if isinstance(result, Command) and isinstance(result.update, dict):
+        result = result.update.get("messages")
+    if isinstance(result, list):
+        return next(filter(None, (_message_in(each, effect) for each in result)), None)
+    is_mine = isinstance(result, ToolMessage) and result.tool_call_id == effect.call_id
+    return result if is_mine else None
+
+
+def _without_result(effect: Effect) -> str:
+    if effect.status == "succeeded":
+        return "This call was made, but the run was interrupted and its result is lost."
+    if effect.attempts:
+        return "The run was interrupted during this call, so it has no result."
+    return "Not run: the run was interrupted before this call started."

@@ -1,0 +1,62 @@
+"""Telling a run that is going round in circles from one that is getting somewhere."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages.tool import ToolCall
+
+from thinkact.effects.observations import full_text, outcome_of, with_text
+
+STALE_STEPS = 5
+"""This many steps in a row that bring nothing new stop the run."""
+INVALID_STEPS = 5
+_STEPS_COMPARED = 16
+_WARNING = (
+    "\n\n[You have made this same call before and got this same result. "
+    "Do something else or answer, or the run will be stopped.]"
+)
+
+_Done = tuple[str, dict[str, Any], str]
+
+
+def _done(call: ToolCall, result: ToolMessage) -> _Done:
+    return call["name"], call["args"], full_text(result).removesuffix(_WARNING)
+
+
+def _recent_steps(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, ToolMessage]]]:
+    """The current run's last steps, newest first."""
+    steps: list[list[tuple[ToolCall, ToolMessage]]] = []
+    results: dict[str | None, ToolMessage] = {}
+    for message in reversed(messages):
+        if isinstance(message, HumanMessage) or len(steps) == _STEPS_COMPARED:
+            break
+        if isinstance(message, ToolMessage):
+            results[message.tool_call_id] = message
+        elif isinstance(message, AIMessage):
+            steps.append([(c, results[c["id"]]) for c in message.tool_calls if c["id"] in results])
+    return [step for step in steps if step]
+
+
+def why_stuck(messages: Sequence[BaseMessage]) -> str | None:
+    steps = _recent_steps(messages)
+    if len(steps) >= INVALID_STEPS and all(
+        outcome_of(result) == "invalid" for step in steps[:INVALID_STEPS] for _, result in step
+    ):
+        return "invalid_reply"
+    done = [[_done(*each) for each in step] for step in steps]
+    is_stale = len(done) > STALE_STEPS and all(
+        any(each in earlier for earlier in done[position + 1 :])
+        for position, step in enumerate(done[:STALE_STEPS])
+        for each in step
+    )
+    return "no_progress" if is_stale else None
+
+
+def warned_if_repeated(call: ToolCall, result: Any, messages: Sequence[BaseMessage]) -> Any:
+    """The second time may be a check. From the third on, the result carries a warning."""
+    if not isinstance(result, ToolMessage):
+        return result
+    mine = _done(call, result)
+    times = sum(any(_done(*each) == mine for each in step) for step in _recent_steps(messages))
+    return with_text(result, result.text + _WARNING) if times >= 2 else result

@@ -1,0 +1,124 @@
+"""The innermost model middleware: it fits the thread to the window and wraps the model."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+
+from thinkact import flow
+from thinkact.effects.observations import FULL_TEXT
+from thinkact.effects.run import current_run
+from thinkact.flow import Flow
+from thinkact.loop.compaction import Compaction
+from thinkact.loop.limits import Limits
+from thinkact.loop.paging import PAGER
+from thinkact.loop.view import VIEW, View
+from thinkact.models.failures import ModelFailure
+from thinkact.protocols.model import Protocol, StepModel, wrap_model
+from thinkact.protocols.schemas import schema_of
+from thinkact.protocols.usage import current_meter, prompt_tokens
+
+Prepare = Callable[[list[BaseMessage]], Any]
+
+LAST_WORDS = "thinkact_last_words"
+"""A model setting: the instruction to add after the view, for a run's last turn."""
+_SCALE = "token_scale"
+_SHRINKS = 4
+_WRAPPED_MODELS = 16
+
+log = logging.getLogger("thinkact")
+
+
+class Window(AgentMiddleware[Any, Any]):
+    """Innermost, so that other middleware sees the whole thread and may swap the model."""
+
+    def __init__(self, protocol: Protocol, limits: Limits, prepare: Prepare | None) -> None:
+        self.protocol, self.limits, self.prepare = protocol, limits, prepare
+        self._wrapped: dict[int, tuple[BaseChatModel, StepModel]] = {}
+
+    @property
+    def name(self) -> str:
+        return "thinkact.window"
+
+    def wrapped(self, model: BaseChatModel) -> StepModel:
+        if not (known := self._wrapped.get(id(model))):
+            if len(self._wrapped) >= _WRAPPED_MODELS:
+                self._wrapped.clear()
+            known = self._wrapped[id(model)] = model, wrap_model(model, self.protocol)
+        return known[1]
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        # A blocking request cannot be broken off, so a cancelled run leaves it behind.
+        work = flow.in_daemon_thread(lambda: flow.run(self._fit(request, handler)))
+        current_run().wait_for(work)
+        return work.result()
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return await flow.arun(self._fit(request, handler))
+
+    def _fit(self, request: ModelRequest[Any], handler: Any) -> Flow[ModelResponse[Any]]:
+        model, messages = self.wrapped(request.model), request.messages
+        window = self.limits.context_tokens or (yield from flow.offload(lambda: model.traits.window))
+        system = [request.system_message] if request.system_message else []
+        fixed = prompt_tokens(system, (s.as_function() for s in map(schema_of, request.tools) if s))
+        last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
+        scale = last.response_metadata.get(_SCALE, 1) if last else 1
+        view = stored = View.latest(messages)
+        budget = _budget(window) / scale
+        if view.learned_budget and view.learned_for == model.traits.name:
+            budget = min(budget, view.learned_budget)
+        seen, refused = view.of(messages), None
+        for shrinks in count():
+            size = fixed + prompt_tokens(seen)
+            if size > budget and messages:
+                view = yield from Compaction(model, messages, budget - fixed).of(view)
+                seen = view.of(messages)
+                if refused and fixed + prompt_tokens(seen) >= size:
+                    raise refused
+                size = fixed + prompt_tokens(seen)
+            try:
+                response = yield from flow.call(handler, self._final(request, model, seen, view))
+                break
+            except ModelFailure as failure:
+                if failure.cause != "context" or shrinks == _SHRINKS:
+                    raise
+                log.warning("The prompt was too long for the model; shortening it.")
+                refused, budget = failure, min(size * 0.7, _budget(failure.window))
+                view = replace(view, learned_budget=int(budget), learned_for=model.traits.name)
+        notes = response.result[0].response_metadata
+        if view != stored:
+            notes[VIEW] = view.stored()
+        # Digits and some scripts take more tokens than estimated. The server's count tells.
+        meter = current_meter.get()
+        measured = meter.charges[-1].usage["input_tokens"] / size if meter and meter.charges else 1
+        if measured > 1.1 and size > budget / 4:
+            notes[_SCALE] = round(min(measured, 3), 2)
+        result: ModelResponse[Any] = response
+        return result
+
+    def _final(
+        self, request: ModelRequest[Any], model: StepModel, seen: list[BaseMessage], view: View
+    ) -> ModelRequest[Any]:
+        settings = dict(request.model_settings)
+        changes: dict[str, Any] = {"model": model, "messages": seen, "model_settings": settings}
+        # The pager is offered only once there is something to page, which keeps the list short.
+        if view == View() and not any(FULL_TEXT in each.response_metadata for each in seen):
+            changes["tools"] = [t for t in request.tools if getattr(t, "name", None) != PAGER]
+        if self.prepare:
+            system = [request.system_message] if request.system_message else []
+            copies = [each.model_copy(deep=False) for each in (*system, *seen)]
+            changes.update(system_message=None, messages=convert_to_messages(self.prepare(copies)))
+        if last_words := settings.pop(LAST_WORDS, None):
+            changes["messages"] = [*changes["messages"], last_words]
+        return request.override(**changes)
+
+
+def _budget(window: int | None) -> float:
+    """What is left for the prompt, after room for the reply."""
+    return window - min(window // 5, 16_000) if window else math.inf

@@ -1,0 +1,150 @@
+"""Convert a Llama-family safetensors folder to a Q8_0 GGUF file, without PyTorch."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from thinkact.errors import SetupError
+
+_STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+_Q8 = gguf.GGMLQuantizationType.Q8_0
+_USE_GGUF = "Use a GGUF build of the model instead: local:FILE.gguf or local:HUB/REPO-GGUF."
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    name: str
+    dtype: str
+    raw: NDArray[Any]
+
+    def floats(self) -> NDArray[np.float32]:
+        # NumPy has no bfloat16, which is the upper half of a float32.
+        if self.dtype == "BF16":
+            return (self.raw.astype(np.uint32) << 16).view(np.float32)
+        return self.raw.astype(np.float32)
+
+
+def convert(folder: Path, target: Path, progress: Callable[[int, int], None]) -> None:
+    """Write `target`, which appears only when whole. `progress` gets bytes done and in all."""
+    config = _read_json(folder / "config.json")
+    _check_supported(folder, config)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    tensors = [
+        (name, tensor)
+        for tensor in _read_tensors(folder)
+        if (name := names.get_name(tensor.name, try_suffixes=(".weight", ".bias")))
+    ]
+    partial = target.with_suffix(".partial")
+    writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
+    try:
+        _add_shape(writer, config)
+        _add_tokenizer(writer, folder, config)
+        done, total = 0, sum(tensor.raw.nbytes for _, tensor in tensors)
+        for name, tensor in tensors:
+            weights = _in_llama_cpp_order(name, tensor.floats(), config)
+            if weights.ndim == 2 and weights.shape[1] % gguf.GGML_QUANT_SIZES[_Q8][0] == 0:
+                writer.add_tensor(name, gguf.quantize(weights, _Q8), raw_dtype=_Q8)
+            else:
+                writer.add_tensor(name, weights)
+            done += tensor.raw.nbytes
+            progress(done, total)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        partial.replace(target)
+    finally:
+        writer.close()
+        partial.unlink(missing_ok=True)
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError) as error:
+        raise SetupError(f"Cannot read {path}, which a model folder needs. {_USE_GGUF}") from error
+
+
+def _check_supported(folder: Path, config: dict[str, Any]) -> None:
+    if config.get("model_type") != "llama" or config.get("rope_scaling"):
+        raise SetupError(
+            f"Cannot convert {folder}: only Llama-type models without RoPE scaling are converted, "
+            f"and this is of type {config.get('model_type')!r}. {_USE_GGUF}"
+        )
+
+
+def _read_tensors(folder: Path) -> Iterator[_Tensor]:
+    # The safetensors package cannot hand bfloat16 to NumPy, and its raw reader copies the file.
+    for path in sorted(folder.glob("*.safetensors")):
+        try:
+            data = np.memmap(path, mode="r")
+            start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+            header = json.loads(data[8:start].tobytes())
+            header.pop("__metadata__", None)
+            for name, entry in header.items():
+                first, last = entry["data_offsets"]
+                raw = data[start + first : start + last].view(_STORED_AS[entry["dtype"]])
+                yield _Tensor(name, entry["dtype"], raw.reshape(entry["shape"]))
+        except (ValueError, KeyError) as error:
+            raise SetupError(
+                f"{path} is damaged or not 16- or 32-bit floats. Download it again. {_USE_GGUF}"
+            ) from error
+
+
+def _in_llama_cpp_order(
+    name: str, weights: NDArray[np.float32], config: dict[str, Any]
+) -> NDArray[np.float32]:
+    """llama.cpp rotates adjacent pairs of a head's dimensions; Transformers rotates halves."""
+    if ".attn_q." in name:
+        heads = config["num_attention_heads"]
+    elif ".attn_k." in name:
+        heads = config.get("num_key_value_heads", config["num_attention_heads"])
+    else:
+        return weights
+    halves = weights.reshape(heads, 2, -1, *weights.shape[1:])
+    return halves.swapaxes(1, 2).reshape(weights.shape)
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    heads = config["num_attention_heads"]
+    head_size = config.get("head_dim") or config["hidden_size"] // heads
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
+    writer.add_key_length(head_size)
+    writer.add_value_length(head_size)
+    writer.add_rope_dimension_count(head_size)
+    writer.add_rope_freq_base(config.get("rope_theta", 10_000))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
+    tokenizer = _read_json(folder / "tokenizer.json")
+    splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    # llama.cpp knows pre-tokenizers by name, and a wrong name quietly degrades every answer.
+    if [splitter["type"] for splitter in splitters] != ["Digits", "ByteLevel"]:
+        raise SetupError(f"Cannot convert {folder}: its tokenizer is not SmolLM's. {_USE_GGUF}")
+    tokens = [f"[PAD{number}]" for number in range(config["vocab_size"])]
+    kinds = [gguf.TokenType.UNUSED] * len(tokens)
+    for text, number in tokenizer["model"]["vocab"].items():
+        tokens[number], kinds[number] = text, gguf.TokenType.NORMAL
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]], kinds[added["id"]] = added["content"], kind
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+    writer.add_add_bos_token(False)

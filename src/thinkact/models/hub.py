@@ -1,0 +1,93 @@
+"""Files from the Hugging Face hub. Its own downloader starts over after an interruption."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+from thinkact.errors import SetupError
+from thinkact.text import one_line
+
+_SHA256_LENGTH = 64
+
+
+class HubRefused(SetupError):
+    """The hub answered, and will not hand out this repository."""
+
+
+def list_files(repo: str) -> list[str]:
+    try:
+        return hub.list_repo_files(repo)
+    except HFValidationError as error:
+        raise SetupError(f"There is no model file, folder or hub repository {repo!r}.") from error
+    except Exception as error:
+        raise _explain(repo, error) from error
+
+
+def download(repo: str, name: str, target: Path, progress: Callable[[int, int], None]) -> None:
+    """Fetch one file, going on from where an earlier try stopped."""
+    if target.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(cached := hub.try_to_load_from_cache(repo, name), str):
+        try:
+            return target.hardlink_to(Path(cached).resolve())
+        except OSError:
+            pass  # On another file system, so fetch a copy.
+    try:
+        _fetch(hub.hf_hub_url(repo, name), target, progress)
+    except SetupError:
+        raise
+    except Exception as error:
+        raise _explain(repo, error) from error
+
+
+def _fetch(url: str, target: Path, progress: Callable[[int, int], None]) -> None:
+    about = hub.get_hf_file_metadata(url)
+    size, version = about.size or 0, about.etag or ""
+    partial = target.with_name(f"{target.name}.{version[:16]}.partial")
+    partial.touch()
+    done = partial.stat().st_size
+    if shutil.disk_usage(target.parent).free < size - done:
+        raise SetupError(
+            f"{target.name} needs {size / 1e9:.1f} GB in {target.parent}. "
+            "Free some space, or set THINKACT_MODELS to a folder on another disk."
+        )
+    if done < size or not size:
+        headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
+        if done:
+            headers["Range"] = f"bytes={done}-"
+        with hub.get_session().stream("GET", url, headers=headers, timeout=60) as response:
+            hub.hf_raise_for_status(response)
+            with partial.open("ab" if response.status_code == 206 else "wb") as file:
+                for block in response.iter_bytes():
+                    file.write(block)
+                    progress(file.tell(), size)
+    if (size and partial.stat().st_size != size) or not _matches(partial, version):
+        partial.unlink()
+        raise SetupError(f"The download of {target.name} was damaged. Run the command again.")
+    partial.replace(target)
+
+
+def _matches(path: Path, version: str) -> bool:
+    # Only large files are versioned by their SHA-256.
+    if len(version) != _SHA256_LENGTH:
+        return True
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == version
+
+
+def _explain(repo: str, error: Exception) -> SetupError:
+    if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
+        return HubRefused(
+            f"The hub refused {repo} (HTTP {error.response.status_code}). "
+            "Check the name, or set HF_TOKEN if the model is gated."
+        )
+    return SetupError(
+        f"Cannot download {repo}: {one_line(str(error), 160)}. "
+        "Run again to go on from where it stopped, or use local:FILE.gguf."
+    )

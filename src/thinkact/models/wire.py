@@ -1,0 +1,195 @@
+"""Messages to and from the chat completions format."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    ToolMessage,
+    convert_to_openai_messages,
+)
+from langchain_core.messages.ai import UsageMetadata
+from langchain_core.messages.tool import invalid_tool_call, tool_call, tool_call_chunk
+
+from thinkact.text import one_line
+
+_THOUGHT_FIELDS = ("reasoning_content", "reasoning")
+_OPAQUE_FIELDS = ("reasoning_details", "extra_content", "thought_signature")
+
+
+class ErrorInReply(Exception):
+    """An error that came with HTTP 200."""
+
+    def __init__(self, body: Any) -> None:
+        super().__init__(one_line(str(body)))
+        self.body = body
+
+
+def to_wire(message: BaseMessage) -> dict[str, Any]:
+    if isinstance(message, AIMessage):
+        return _assistant_to_wire(message)
+    if not isinstance(message.content, str) or message.type not in ("system", "human", "tool"):
+        return convert_to_openai_messages(message)
+    if isinstance(message, ToolMessage):
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+    return {"role": "user" if message.type == "human" else "system", "content": message.content}
+
+
+def _assistant_to_wire(message: AIMessage) -> dict[str, Any]:
+    echo = message.additional_kwargs.get("echo", {})
+    wire = {"role": "assistant", "content": message.text, **echo.get("fields", {})}
+    if name := echo.get("thought_field"):
+        wire[name] = message.additional_kwargs.get("reasoning_content", "")
+    if message.tool_calls:
+        wire["tool_calls"] = [
+            {
+                "id": call["id"],
+                "type": "function",
+                "function": {
+                    "name": call["name"],
+                    "arguments": json.dumps(call["args"], ensure_ascii=False),
+                },
+                **echo.get("calls", {}).get(str(position), {}),
+            }
+            for position, call in enumerate(message.tool_calls)
+        ]
+    return wire
+
+
+@dataclass
+class _Call:
+    index: int | None
+    id: str
+    name: str = ""
+    arguments: str = ""
+    opaque: dict[str, Any] = field(default_factory=dict)
+
+
+class Reply:
+    """Gathers a reply. A whole body reads like a stream of one event."""
+
+    def __init__(self) -> None:
+        self._calls: list[_Call] = []
+        self._echo: dict[str, Any] = {}
+        self._metadata: dict[str, Any] = {}
+        self._refusal = ""
+        self._usage: UsageMetadata | None = None
+
+    def add(self, event: Any) -> AIMessageChunk:
+        """Take in one event, and return the text and thought that it adds."""
+        if not isinstance(event, dict) or event.get("error"):
+            raise ErrorInReply(event)
+        if event.get("model"):
+            self._metadata["model_name"] = event["model"]
+        if usage := event.get("usage"):
+            self._usage = _usage(usage)
+        choice = (event.get("choices") or [{}])[0]
+        if choice.get("finish_reason"):
+            self._metadata["finish_reason"] = choice["finish_reason"]
+        delta = choice.get("delta") or choice.get("message") or {}
+        for part in delta.get("tool_calls") or []:
+            self._add_call(part, is_whole="message" in choice)
+        for name in _OPAQUE_FIELDS:
+            if delta.get(name):
+                fields = self._echo.setdefault("fields", {})
+                fields[name] = _joined(fields.get(name), delta[name])
+        self._refusal += delta.get("refusal") or ""
+        text, thought = _split_content(delta.get("content"))
+        if source := next((name for name in _THOUGHT_FIELDS if delta.get(name)), None):
+            self._echo["thought_field"], thought = source, delta[source]
+        extras = {"reasoning_content": thought} if thought else {}
+        return AIMessageChunk(content=text, additional_kwargs=extras)
+
+    def last_chunk(self) -> AIMessageChunk:
+        if "finish_reason" not in self._metadata and self._usage is None:
+            raise IncompleteStreamError
+        calls = [
+            tool_call_chunk(name=call.name, args=call.arguments, id=call.id, index=position)
+            for position, call in enumerate(self._calls)
+        ]
+        return AIMessageChunk("", tool_call_chunks=calls, chunk_position="last", **self._closing())
+
+    def whole(self, body: Any) -> AIMessage:
+        start = self.add(body)
+        message = AIMessage(start.content, **self._closing())
+        message.additional_kwargs.update(start.additional_kwargs)
+        for call in self._calls:
+            try:
+                arguments = json.loads(call.arguments or "{}")
+            except (ValueError, RecursionError):
+                arguments = None
+            if isinstance(arguments, dict):
+                message.tool_calls.append(tool_call(name=call.name, args=arguments, id=call.id))
+            else:
+                invalid = invalid_tool_call(name=call.name, args=call.arguments, id=call.id)
+                message.invalid_tool_calls.append(invalid)
+        return message
+
+    def _add_call(self, part: dict[str, Any], *, is_whole: bool) -> None:
+        function, index = part.get("function") or {}, part.get("index")
+        call = next((call for call in reversed(self._calls) if call.index == index), None)
+        # Some servers give all calls one index, or none. A second name then starts a new call,
+        # unless the server repeats the name and id with every part.
+        starts_anew = call is not None and bool(call.name and function.get("name"))
+        if call and starts_anew and (call.id, call.name) == (part.get("id"), function["name"]):
+            starts_anew = _is_json(call.arguments) and bool(function.get("arguments"))
+        if call is None or is_whole or starts_anew:
+            call = _Call(index, part.get("id") or "")
+            self._calls.append(call)
+        call.name = call.name or function.get("name") or ""
+        arguments = function.get("arguments") or ""
+        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.opaque.update({name: part[name] for name in _OPAQUE_FIELDS if part.get(name)})
+
+    def _closing(self) -> dict[str, Any]:
+        if calls := {str(n): call.opaque for n, call in enumerate(self._calls) if call.opaque}:
+            self._echo["calls"] = calls
+        extras = {"echo": self._echo, "refusal": self._refusal}
+        return {
+            "additional_kwargs": {key: value for key, value in extras.items() if value},
+            "response_metadata": self._metadata,
+            "usage_metadata": self._usage,
+        }
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _split_content(content: Any) -> tuple[str, str]:
+    """Text and thought. Mistral sends both as a list of blocks."""
+    if not isinstance(content, list):
+        return content or "", ""
+    text = "".join(block.get("text", "") for block in content)
+    return text, "".join(_split_content(block.get("thinking"))[0] for block in content)
+
+
+def _joined(earlier: Any, later: Any) -> Any:
+    """OpenRouter streams `reasoning_details` in pieces, which must go back whole."""
+    if not (isinstance(earlier, list) and isinstance(later, list)):
+        return later
+    for piece in later:
+        last = earlier[-1]
+        if "data" in piece or any(piece.get(key) != last.get(key) for key in ("type", "index")):
+            earlier.append(piece)
+            continue
+        for key, value in piece.items():
+            if value:
+                last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+    return earlier
+
+
+def _usage(usage: dict[str, Any]) -> UsageMetadata:
+    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    counts = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
+    if cached := (usage.get("prompt_tokens_details") or {}).get("cached_tokens"):
+        counts["input_token_details"] = {"cache_read": cached}
+    return counts

@@ -1,0 +1,1 @@
+"""How a model is asked for a step, and how its reply is read."""

@@ -1,0 +1,167 @@
+"""One request to a model: streamed or not, retried when the provider stumbles, and counted."""
+
+import json
+import logging
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, cast
+
+from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import UsageMetadata, add_usage
+from langchain_core.runnables import Runnable, RunnableConfig
+from pydantic import ValidationError
+
+from thinkact import flow
+from thinkact.errors import Cancelled
+from thinkact.flow import Flow, Source
+from thinkact.models.failures import ModelFailure, explain
+from thinkact.models.traits import Traits
+from thinkact.protocols.step import (
+    Visible,
+    check_not_refused,
+    finish_reason,
+    thought_of,
+    unreadable_call,
+)
+from thinkact.protocols.usage import Charge, Meter, message_tokens, prompt_tokens
+
+RETRIES = {"unavailable": 5, "unreachable": 2}
+FIRST_DELAY = 0.5
+LONGEST_DELAY = 120
+# These always end a stream with a reason, so one that has none was broken off.
+_SIGNAL_THE_END = ("openai", "anthropic", "ollama", "gigachat")
+
+log = logging.getLogger("thinkact")
+
+
+@dataclass
+class Asker:
+    model: BaseChatModel
+    traits: Traits
+    meter: Meter
+    emit: Callable[[AIMessageChunk], Flow[None]] | None = None
+    """Where to send the reply as it comes, if anyone is watching."""
+    usage: UsageMetadata | None = None
+    shown: Visible = field(default_factory=Visible)
+
+    def ask(
+        self,
+        messages: list[BaseMessage],
+        visible: Callable[[str], Visible],
+        bound: Runnable[Any, Any] | None = None,
+        **options: Any,
+    ) -> Flow[AIMessage]:
+        """`visible` picks what may be shown from the text so far; `bound` has tools bound."""
+        for attempt in count():
+            self._check_wanted()
+            try:
+                reply = yield from self._request(bound or self.model, messages, visible, options)
+                break
+            except Exception as error:
+                failure = explain(error, self.traits)
+                if _is_bad_call(error, failure):
+                    self._charge(messages, AIMessage(""))
+                    raise unreadable_call(str(failure or "its arguments are no object")) from None
+                if failure is None:
+                    raise
+                yield from self._back_off(failure, attempt, error)
+        self._charge(messages, reply)
+        check_not_refused(reply)
+        return reply
+
+    def _request(
+        self,
+        model: Runnable[Any, Any],
+        messages: list[BaseMessage],
+        visible: Callable[[str], Visible],
+        options: dict[str, Any],
+    ) -> Flow[AIMessage]:
+        # The caller's callbacks see the wrapper's checked reply, not each raw try.
+        config: RunnableConfig = {"callbacks": []}
+        self.shown = Visible()
+        # With streaming=True, invoke() would close cut-off arguments and hide that it did.
+        if not self.emit and getattr(self.model, "streaming", None) is not True:
+            return (
+                yield from flow.wait(
+                    lambda: model.invoke(messages, config, **options),
+                    lambda: model.ainvoke(messages, config, **options),
+                )
+            )
+        source = Source(
+            lambda: model.stream(messages, config, **options),
+            lambda: model.astream(messages, config, **options),
+        )
+        chunks, text = [], ""
+        try:
+            while (chunk := (yield from source.next())) is not Source.END:
+                self._check_wanted()
+                chunks.append(chunk)
+                text += chunk.text
+                yield from self._show(visible(text), thought_of(chunk))
+        except ValueError as error:
+            # LangChain's word for a stream with no events, and JSON's for half an event.
+            if isinstance(error, json.JSONDecodeError) or "No generation chunks" in str(error):
+                raise IncompleteStreamError from error
+            raise
+        finally:
+            yield from source.close()
+        reply = cast(AIMessage, chunks[0] + chunks[1:] if len(chunks) > 1 else chunks[0])
+        if self.traits.kind in _SIGNAL_THE_END and not (
+            finish_reason(reply) or (self.traits.kind == "openai" and reply.usage_metadata)
+        ):
+            raise IncompleteStreamError
+        return reply
+
+    def _show(self, now: Visible, thought_apart: str) -> Flow[None]:
+        thought, answer = (
+            new.removeprefix(old) if new.startswith(old) else ""
+            for new, old in zip(now, self.shown, strict=True)
+        )
+        self.shown = Visible(self.shown.thought + thought, self.shown.answer + answer)
+        thought += thought_apart
+        if self.emit and (thought or answer):
+            extras = {"reasoning_content": thought} if thought else {}
+            yield from self.emit(AIMessageChunk(answer, additional_kwargs=extras))
+
+    def _back_off(self, failure: ModelFailure, attempt: int, error: Exception) -> Flow[None]:
+        delay = max(failure.retry_after or 0, FIRST_DELAY * 2**attempt * random.uniform(0.75, 1))
+        may_retry = attempt < RETRIES.get(failure.cause, 0) and delay <= LONGEST_DELAY
+        if not may_retry or time.monotonic() + delay > self.meter.deadline:
+            # The SDK's own error may quote the key, and a traceback would carry it to a log.
+            raise failure from (error if self.traits.masked(str(error)) == str(error) else None)
+        log.warning("The model %s gave no reply; trying again in %.1f s.", self.traits, delay)
+        yield from flow.sleep(delay)
+
+    def _charge(self, messages: list[BaseMessage], reply: AIMessage) -> None:
+        estimate, usage = prompt_tokens(messages), reply.usage_metadata
+        if usage:
+            self.usage = add_usage(self.usage, usage)
+            if estimate > 1000 and 0 < usage["input_tokens"] < estimate / 2:
+                log.warning(
+                    "The model %s read %d tokens of about %d: its server cut the prompt. Raise "
+                    "the server's context size, or lower context_tokens.",
+                    *(self.traits, usage["input_tokens"], estimate),
+                )
+        else:
+            written = message_tokens(reply)
+            usage = UsageMetadata(
+                input_tokens=estimate, output_tokens=written, total_tokens=estimate + written
+            )
+        is_free = self.traits.kind in ("embedded", "ollama")
+        self.meter.charges.append(Charge(self.traits.name, usage, estimate, is_free))
+
+    def _check_wanted(self) -> None:
+        if self.meter.cancelled.done():
+            raise Cancelled("The run was cancelled.")
+
+
+def _is_bad_call(error: Exception, failure: ModelFailure | None) -> bool:
+    # A client cannot even build its message when the arguments are not an object.
+    if isinstance(error, ValidationError):
+        return any({"tool_calls", "function_call"} & set(each["loc"]) for each in error.errors())
+    return failure is not None and failure.cause == "bad_call"

@@ -1,0 +1,217 @@
+"""The chat model that wraps any other, so that it gives whole calls or a whole answer."""
+
+import logging
+import secrets
+import string
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from typing import Any, Literal, get_args
+
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
+
+from thinkact import flow
+from thinkact.errors import SetupError
+from thinkact.flow import Flow
+from thinkact.models.failures import ModelFailure
+from thinkact.models.spec import load_model
+from thinkact.models.traits import Traits, without_own_retries
+from thinkact.protocols import json_steps, native, text
+from thinkact.protocols.actions import known_name
+from thinkact.protocols.asking import Asker
+from thinkact.protocols.schemas import schema_of
+from thinkact.protocols.step import BadReply, Step, Visible
+from thinkact.protocols.usage import Meter, current_meter
+from thinkact.text import sendable
+
+Protocol = Literal["auto", "native", "json", "text"]
+
+TRIES = 3
+_PROTOCOLS: dict[str, Callable[[Step, Asker], Flow[AIMessage]]] = {
+    "native": native.take_step,
+    "json": json_steps.take_step,
+    "text": text.take_step,
+}
+# The content blocks that repeat a call, and the key under which each holds its id.
+_CALL_BLOCKS = {"tool_use": "id", "tool_call": "id", "function_call": "call_id"}
+_BULKY_METADATA = ("token_usage", "usage", "logprobs", "headers", "x_headers", "message")
+
+log = logging.getLogger("thinkact")
+
+
+def wrap_model(model: str | BaseChatModel, protocol: Protocol = "auto") -> "StepModel":
+    """A chat model that calls tools by `protocol`, and never yields a cut-off or malformed call."""
+    if protocol not in get_args(Protocol):
+        raise SetupError(f"Unknown protocol {protocol!r}. Use auto, native, json or text.")
+    if isinstance(model, StepModel):
+        return model if protocol in ("auto", model.protocol) else wrap_model(model.model, protocol)
+    if isinstance(model, str):
+        model = load_model(model)
+    if not isinstance(model, BaseChatModel):
+        raise SetupError(
+            f"A model is a name such as 'local' or a chat model, not a {type(model).__name__}. "
+            "Pass it without bind_tools() or with_config()."
+        )
+    inner = without_own_retries(model, Traits(model).kind)
+    profile = inner.profile
+    if profile and (protocol in ("json", "text") or not profile.get("tool_calling", True)):
+        profile = {**profile, "structured_output": False}  # So it is asked for as a tool call.
+    return StepModel(model=inner, protocol=protocol, profile=profile, cache=False)
+
+
+def new_call_id() -> str:
+    # Nine letters and digits: the only form that every provider takes.
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
+
+
+class StepModel(BaseChatModel):
+    model: BaseChatModel
+    protocol: Protocol = "auto"
+    _server_refused_tools: bool = False
+
+    @property
+    def _llm_type(self) -> str:
+        return "thinkact"
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(self.model)
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
+        return {"ls_model_type": "chat", "ls_model_name": self.traits.name}
+
+    def chosen_protocol(self) -> str:
+        traits = self.traits
+        if self.protocol == "json" and not traits.takes_schema:
+            raise SetupError(
+                f"The model {traits} cannot decode under a schema. Use the protocol auto or text."
+            )
+        if self.protocol == "native" and not traits.calls_tools:
+            raise SetupError(
+                f"The model {traits} has no tool calling, so it would never see the tools. "
+                "Use the protocol auto, json or text."
+            )
+        if self.protocol != "auto":
+            return self.protocol
+        if traits.calls_tools and not self._server_refused_tools:
+            return "native"
+        return "json" if traits.takes_schema else "text"
+
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        return self.bind(tools=list(tools), tool_choice=tool_choice, **kwargs)
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return flow.run(self._reply(_step(messages, stop, **kwargs), run_manager))
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return await flow.arun(self._reply(_step(messages, stop, **kwargs), run_manager))
+
+    # There is no _stream: LangChain would add up its chunks, those of failed tries included.
+    def _reply(self, step: Step, run_manager: Any) -> Flow[ChatResult]:
+        # Providers reuse message ids too, and the thread would replace the earlier message.
+        message_id = secrets.token_hex(12)
+
+        def emit(chunk: AIMessageChunk) -> Flow[None]:
+            chunk.id = message_id
+            generation = ChatGenerationChunk(message=chunk)
+            yield from flow.call(lambda: run_manager.on_llm_new_token(chunk.text, chunk=generation))
+
+        watched = getattr(self.model, "streaming", None) is True or any(
+            hasattr(each, "tap_output_iter") for each in getattr(run_manager, "handlers", ())
+        )
+        meter = current_meter.get() or Meter()
+        asker = Asker(self.model, self.traits, meter, emit if watched and run_manager else None)
+        message = _finished((yield from self._whole_step(step, asker)), step)
+        message.id, message.usage_metadata = message_id, asker.usage
+        message.response_metadata.setdefault("model_name", self.traits.name)
+        if asker.emit:
+            yield from emit(_unsent_part(message, asker.shown))
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+    def _whole_step(self, step: Step, asker: Asker) -> Flow[AIMessage]:
+        for tries in count(1):
+            protocol = yield from flow.offload(self.chosen_protocol)
+            if protocol != "native" and len(step.schemas) < len(step.tools):
+                raise SetupError("A tool that the provider runs itself needs the native protocol.")
+            try:
+                message = yield from _PROTOCOLS[protocol](step, asker)
+                if step.must_call and not message.tool_calls:
+                    raise BadReply("Reply with a tool call, not with text.", text=message.text)
+                return message
+            except ModelFailure as failure:
+                if failure.cause != "no_tools" or (self.protocol, protocol) != ("auto", "native"):
+                    raise
+                log.warning("The model %s takes no tools; describing them instead.", self.traits)
+                self._server_refused_tools = True
+            except BadReply as bad:
+                if bad.fault == "refusal" or tries >= TRIES or asker.meter.is_spent:
+                    raise
+                log.warning("Asking the model again. %s", bad)
+                step = replace(step, correction=str(bad))
+        raise AssertionError("unreachable")
+
+
+def _step(
+    messages: list[BaseMessage],
+    stop: Any,
+    *,
+    tools: Sequence[Any] = (),
+    tool_choice: Any = None,
+    **options: Any,
+) -> Step:
+    schemas = {schema.name: schema for schema in map(schema_of, tools) if schema}
+    options = {**options, "stop": stop} if stop else options
+    return Step(list(map(_sendable, messages)), list(tools), schemas, tool_choice, options)
+
+
+def _sendable(message: BaseMessage) -> BaseMessage:
+    content = sendable(message.content)
+    return message if content == message.content else message.model_copy(update={"content": content})
+
+
+def _finished(message: AIMessage, step: Step) -> AIMessage:
+    """Give each call an id of ours and its tool's real name, and mend its wrapping."""
+    content = sendable(message.content)
+    extras = sendable(message.additional_kwargs)
+    blocks = [each for each in content if isinstance(each, dict) and each.get("type") in _CALL_BLOCKS]
+    for position, call in enumerate(message.tool_calls):
+        theirs, ours = call["id"], new_call_id()
+        name, arguments = known_name(call["name"], step.schemas), sendable(call["args"])
+        if schema := step.schemas.get(name):
+            arguments = schema.mend(arguments)
+        call.update({"id": ours, "name": name, "args": arguments})
+        for block in blocks[position : position + 1]:
+            block.update({_CALL_BLOCKS[block["type"]]: ours, "name": name})
+        # Some clients file a call's signature under its id.
+        for table in extras.values():
+            if isinstance(table, dict) and theirs in table and theirs:
+                table[ours] = table.pop(theirs)
+    message.content, message.additional_kwargs = content, extras
+    message.response_metadata = {
+        key: value
+        for key, value in message.response_metadata.items()
+        if value and key not in _BULKY_METADATA
+    }
+    return message
+
+
+def _unsent_part(message: AIMessage, shown: Visible) -> AIMessageChunk:
+    """The last chunk: text that was held back, and the calls, now that they are whole."""
+    sent = shown.answer or (shown.thought if message.tool_calls else "")
+    return AIMessageChunk(
+        "" if message.text.strip() == sent.strip() else message.text.removeprefix(sent),
+        tool_calls=message.tool_calls,
+        usage_metadata=message.usage_metadata,
+        response_metadata=message.response_metadata,
+        chunk_position="last",
+    )

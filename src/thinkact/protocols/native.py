@@ -1,0 +1,109 @@
+"""The `native` protocol: the provider's own function calling."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.tool import ToolCall, tool_call
+
+from thinkact.flow import Flow
+from thinkact.protocols import gigachat
+from thinkact.protocols.actions import calls_in_place_of_answer, read_arguments
+from thinkact.protocols.asking import Asker
+from thinkact.protocols.schemas import check_storable
+from thinkact.protocols.step import (
+    Step,
+    Visible,
+    check_answer,
+    cut_call,
+    rewritten,
+    split_thinking,
+    unreadable_call,
+    was_cut,
+)
+
+_AUTHOR = "written_by"
+
+
+def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
+    kind = asker.traits.kind
+    author = f"{kind}:{asker.traits.name}"
+    messages = [_readable_by(author, message) for message in step.corrected]
+    tools, tool_choice, options = step.tools, step.tool_choice, dict(step.options)
+    if kind == "gigachat":
+        messages = gigachat.lower_history(messages)
+        tools, tool_choice = gigachat.lower_tools(step)
+    elif kind in ("embedded", "compatible") and len(tools) == len(step.schemas):
+        tools = [schema.as_function() for schema in step.schemas.values()]
+    elif kind == "anthropic":
+        options.setdefault("cache_control", {"type": "ephemeral"})
+    elif kind == "openai" and "response_format" in options:
+        options.setdefault("strict", True)
+    if tool_choice is not None and tools:
+        options["tool_choice"] = tool_choice
+    model = asker.model
+    takes_tools = tools or "response_format" in options
+    bound = model.bind_tools(tools, **options) if takes_tools else model.bind(**options)
+    reply = yield from asker.ask(messages, partial(_visible, step), bound)
+    message = _read(reply, step)
+    message.response_metadata[_AUTHOR] = author
+    return message
+
+
+def _readable_by(author: str, message: BaseMessage) -> BaseMessage:
+    """Signatures and content blocks mean something only to the model that wrote them."""
+    if isinstance(message, AIMessage) and message.response_metadata.get(_AUTHOR, author) != author:
+        return AIMessage(message.text, tool_calls=message.tool_calls, name=message.name)
+    return message
+
+
+def _visible(step: Step, text: str) -> Visible:
+    """Text that may turn out to be a call is held back."""
+    thought, answer = split_thinking(text)
+    start = answer.lstrip()
+    openings = ("<", "{", "[", "```", "Action:", *(f"{name}(" for name in step.schemas))
+    held = any(start.startswith(each) or each.startswith(start) for each in openings)
+    return Visible(thought, "" if held else answer)
+
+
+def _read(reply: AIMessage, step: Step) -> AIMessage:
+    # A cut can fall where the arguments still parse, or between two calls.
+    if was_cut(reply) and (reply.tool_calls or reply.invalid_tool_calls):
+        raise cut_call()
+    calls = list(_whole_calls(reply))
+    thought, text = split_thinking(reply.text)
+    if not calls:
+        if "response_format" not in step.options and (
+            written := calls_in_place_of_answer(text, step.schemas)
+        ):
+            return rewritten(reply, thought=thought, calls=written)
+        check_answer(reply, text)
+    extras = {
+        key: value
+        for key, value in reply.additional_kwargs.items()
+        # Raw copies of the calls would keep the provider's ids.
+        if value is not None and key not in ("tool_calls", "function_call")
+    }
+    return AIMessage(
+        text if thought else reply.content,
+        tool_calls=calls,
+        additional_kwargs={**extras, "reasoning_content": thought} if thought else extras,
+        response_metadata=reply.response_metadata,
+    )
+
+
+def _whole_calls(reply: AIMessage) -> Iterator[ToolCall]:
+    # LangChain completes cut-off JSON in a streamed call, so only the raw text can be trusted.
+    raw: list[Any] = reply.invalid_tool_calls
+    if isinstance(reply, AIMessageChunk) and reply.tool_call_chunks:
+        raw = reply.tool_call_chunks
+    else:
+        for call in reply.tool_calls:
+            try:
+                check_storable(call["args"])
+            except ValueError as error:
+                raise unreadable_call(str(error)) from error
+            yield call
+    for call in raw:
+        yield tool_call(name=call["name"] or "", args=read_arguments(call["args"]), id=call["id"])

@@ -1,0 +1,182 @@
+"""A tool's schema: checking arguments against it, and mending what is only wrongly wrapped."""
+
+import json
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from thinkact.text import one_line
+
+_WRAPPER_KEYS = ("arguments", "args", "parameters", "properties", "input", "kwargs")
+_CACHED_TOOLS = 1024
+
+
+@dataclass(frozen=True)
+class ToolSchema:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return dict(self.parameters.get("properties", {}))
+
+    @property
+    def required(self) -> list[str]:
+        return list(self.parameters.get("required", []))
+
+    def as_function(self, parameters: dict[str, Any] | None = None) -> dict[str, Any]:
+        about = {"name": self.name, "description": self.description}
+        return {
+            "type": "function",
+            "function": {**about, "parameters": parameters or self.parameters},
+        }
+
+    def signature(self) -> str:
+        parts = (
+            f"{name}{'' if name in self.required else '?'}: {type_name(schema)}"
+            for name, schema in self.properties.items()
+        )
+        return f"{self.name}({', '.join(parts)})"
+
+    def problems(self, arguments: dict[str, Any], *, closed: bool) -> list[str]:
+        """What is wrong with `arguments`. A `closed` tool would silently drop unknown ones."""
+        found = []
+        if closed and not self.parameters.get("additionalProperties"):
+            for name in sorted(arguments.keys() - self.properties.keys())[:5]:
+                found.append(f"there is no argument {name!r}{suggest(name, list(self.properties))}")
+        try:
+            for error in islice(self._validator.iter_errors(arguments), 5):
+                where = ".".join(map(str, error.absolute_path))
+                found.append(one_line(f"{where}: {error.message}" if where else error.message, 200))
+        except Unresolvable:
+            pass  # A reference to another document is never fetched; the tool checks for itself.
+        return found
+
+    def mend(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if len(arguments) == 1:
+            [(key, inner)] = arguments.items()
+            if key in _WRAPPER_KEYS and key not in self.properties and isinstance(inner, dict):
+                unwrapped = self.mend(inner)
+                if not self.problems(unwrapped, closed=True):
+                    return unwrapped
+        return dict(self._mend(arguments, self.parameters))
+
+    @cached_property
+    def _validator(self) -> Draft202012Validator:
+        return Draft202012Validator(self.parameters, registry=Registry())
+
+    def _fits(self, value: Any, schema: Any) -> bool:
+        try:
+            return self._validator.evolve(schema=schema).is_valid(value)
+        except Unresolvable:
+            return True
+
+    def _mend(self, value: Any, schema: Any) -> Any:
+        """`value` in the one shape that fits, or unchanged if there is none or several."""
+        if not isinstance(schema, dict) or self._fits(value, schema):
+            return value
+        if options := schema.get("anyOf") or schema.get("oneOf"):
+            mended = (self._mend(value, option) for option in options)
+            fitting = {json.dumps(each): each for each in mended if self._fits(each, schema)}
+            return next(iter(fitting.values())) if len(fitting) == 1 else value
+        if isinstance(value, dict):
+            known, required = schema.get("properties", {}), schema.get("required", [])
+            return {
+                key: self._mend(item, known.get(key))
+                for key, item in value.items()
+                # Null for an optional argument that cannot be null means "not given".
+                if item is not None or key in required or self._fits(None, known.get(key, True))
+            }
+        if isinstance(value, list):
+            return [self._mend(item, schema.get("items")) for item in value]
+        rewrapped = _rewrapped(value)
+        if isinstance(rewrapped, dict | list):
+            rewrapped = self._mend(rewrapped, schema)
+        return rewrapped if self._fits(rewrapped, schema) else value
+
+
+def _rewrapped(value: Any) -> Any:
+    if type(value) is int:
+        return str(value)
+    if not isinstance(value, str):
+        return value
+    try:
+        parsed = parse_json(value)
+    except ValueError:
+        return value
+    # "1.10" and 1.1 are the same number, but not the same version or account.
+    lossless = isinstance(parsed, dict | list) or json.dumps(parsed) == value
+    return parsed if lossless else value
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return check_storable(json.loads(text, strict=False))
+    except RecursionError as error:
+        raise ValueError("the value is nested too deeply") from error
+
+
+def check_storable(value: Any, depth: int = 0) -> Any:
+    """Refuse what Python reads but JSON or a checkpoint cannot hold."""
+    if depth > 64:
+        raise ValueError("the value is nested too deeply")
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            check_storable(item, depth + 1)
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise ValueError("an integer is too large; write it as a string")
+    elif isinstance(value, float) and value - value != 0:
+        raise ValueError("NaN and Infinity are not JSON")
+    return value
+
+
+def type_name(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if "enum" in schema:
+        return " | ".join(json.dumps(value, ensure_ascii=False) for value in schema["enum"])
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(map(type_name, options))
+    if schema.get("type") == "array":
+        return f"list[{type_name(schema.get('items'))}]"
+    if fields := schema.get("properties"):
+        return "{" + ", ".join(f"{name}: {type_name(each)}" for name, each in fields.items()) + "}"
+    stated = schema.get("type", "any")
+    return stated if isinstance(stated, str) else " | ".join(stated)
+
+
+def suggest(name: str, names: list[str]) -> str:
+    nearest = get_close_matches(name[:100], names, n=1)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
+
+
+_schemas: dict[tuple[int, str], tuple[BaseTool, ToolSchema]] = {}
+
+
+def schema_of(tool: Any) -> ToolSchema | None:
+    """None for a tool that the provider runs itself, such as its web search."""
+    # Tools are not hashable, and deriving a schema takes longer than the rest of a step.
+    key = (id(tool), tool.description) if isinstance(tool, BaseTool) else None
+    if key and (cached := _schemas.get(key)):
+        return cached[1]
+    if isinstance(tool, dict) and tool.get("type") not in (None, "function", "object"):
+        return None
+    function = convert_to_openai_tool(tool).get("function")
+    if function is None:
+        return None
+    parameters = function.get("parameters") or {"type": "object", "properties": {}}
+    schema = ToolSchema(function["name"], function.get("description", ""), parameters)
+    if key:
+        if len(_schemas) >= _CACHED_TOOLS:
+            _schemas.clear()
+        _schemas[key] = (tool, schema)
+    return schema

@@ -1,0 +1,134 @@
+"""The `text` protocol: Thought, Action and Observation, as in the ReAct paper."""
+
+import json
+import re
+from functools import partial
+
+from langchain_core.messages import AIMessage, ToolMessage
+
+from thinkact.flow import Flow
+from thinkact.protocols.actions import Schemas, bracketed, calls_in_place_of_answer, read_action
+from thinkact.protocols.asking import Asker
+from thinkact.protocols.schemas import ToolSchema
+from thinkact.protocols.step import (
+    BadReply,
+    Step,
+    Visible,
+    check_answer,
+    cut_call,
+    rewritten,
+    split_thinking,
+    was_cut,
+)
+from thinkact.protocols.transcript import plain_turns
+
+_INSTRUCTIONS = """You can use these tools:
+{tools}
+
+To use a tool, write the three lines below and stop. The result comes back as an Observation.
+Thought: what you need next
+Action: the tool's name
+Action Input: its arguments, as a JSON object
+
+{ending}"""
+_ANSWER_FORM = """When you are done, or need no tool, write:
+Thought: what you found
+Final Answer: your answer for the user"""
+_LABEL = re.compile(
+    r"(?:^[ \t>#*-]*|(?<=[.!?] )(?=Action|Final Answer))"
+    r"(?i:(Thought|Action|Observation|Final Answer|Answer)(?: ?\d+)?)\**[ \t]*[:：]\**[ \t]*",
+    re.MULTILINE,
+)
+_FINISH = re.compile(r"\s*finish(?=\[)", re.IGNORECASE)
+# Others either refuse stop sequences or ignore them. The reader cuts the reply in any case.
+_TAKE_STOP_SEQUENCES = ("embedded", "compatible", "ollama", "anthropic")
+_LONGEST_LABEL = len("**Final Answer 10**:")
+
+
+def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
+    instructions, options = "", dict(step.options)
+    if step.callable:
+        instructions = _INSTRUCTIONS.format(
+            tools="\n".join(map(_describe, step.callable)),
+            ending="Always reply with an action." if step.must_call else _ANSWER_FORM,
+        )
+        if asker.traits.kind in _TAKE_STOP_SEQUENCES:
+            options.setdefault("stop", ["\nObservation:"])
+    write_step = partial(_write_step, labelled=bool(instructions))
+    messages = plain_turns(step.corrected, instructions, write_step, _write_result)
+    reply = yield from asker.ask(messages, _visible if instructions else split_thinking, **options)
+    return read_reply(reply, step.schemas)
+
+
+def read_reply(reply: AIMessage, schemas: Schemas) -> AIMessage:
+    """The first action or answer. All that follows an action is invented, and is dropped."""
+    thinking, text = split_thinking(reply.text)
+    thought, label, rest = _up_to_first_move(text)
+    if label == "answer" and thought and not _LABEL.match(text.lstrip()):
+        label, thought, rest = "", "", text  # Prose that happens to have an "Answer:" line.
+    thought = "\n".join(filter(None, (thinking, thought)))
+    if label == "action":
+        finish = _FINISH.match(rest)
+        if not finish or "finish" in map(str.casefold, schemas):
+            call, after = read_action(rest, schemas)
+            if was_cut(reply) and not _LABEL.search(after):
+                raise cut_call()
+            return rewritten(reply, thought=thought, calls=[call])
+        try:
+            rest = bracketed(rest[finish.end() :])[0]
+        except ValueError:
+            raise BadReply("Your answer was cut off. Give a shorter one.", "length") from None
+    elif label in ("thought", "observation"):
+        raise BadReply(
+            "Your reply had no action and no answer. After the Thought, write either "
+            "'Action:' and 'Action Input:', or 'Final Answer:'."
+        )
+    elif not label and (calls := calls_in_place_of_answer(rest, schemas)):
+        return rewritten(reply, thought=thought, calls=calls)
+    check_answer(reply, rest)
+    return rewritten(reply, thought=thought, answer=rest.strip())
+
+
+def _up_to_first_move(text: str) -> tuple[str, str, str]:
+    """The thought, the label that ends it ("thought" if none does) and the text after that."""
+    thoughts, position, label = [], 0, ""
+    for found in _LABEL.finditer(text):
+        thoughts.append(text[position : found.start()].strip())
+        position, label = found.end(), found[1].lower()
+        if label != "thought":
+            break
+    if label == "thought":
+        thoughts.append(text[position:].strip())
+    return "\n".join(filter(None, thoughts)), label, text[position:]
+
+
+def _visible(text: str) -> Visible:
+    thinking, text = split_thinking(text)
+    thought, label, rest = _up_to_first_move(text)
+    if label == "thought":
+        thought = thought[:-_LONGEST_LABEL]  # Its end may be the start of a label.
+    answer = rest.strip() if label == "final answer" else ""
+    return Visible("\n".join(filter(None, (thinking, thought))), answer)
+
+
+def _describe(schema: ToolSchema) -> str:
+    notes = (
+        f"\n    {name}: {each['description']}"
+        for name, each in schema.properties.items()
+        if isinstance(each, dict) and each.get("description")
+    )
+    return f"- {schema.signature()}: {schema.description}{''.join(notes)}"
+
+
+def _write_step(message: AIMessage, *, labelled: bool) -> str:
+    if not message.tool_calls:
+        return f"Final Answer: {message.text}" if labelled else message.text
+    lines = [f"Thought: {message.text}"] if message.text else []
+    for call in message.tool_calls:
+        arguments = json.dumps(call["args"], ensure_ascii=False)
+        lines += [f"Action: {call['name']}", f"Action Input: {arguments}"]
+    return "\n".join(lines)
+
+
+def _write_result(result: ToolMessage) -> str:
+    return f"Observation: {result.text}"

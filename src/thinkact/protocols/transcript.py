@@ -1,0 +1,34 @@
+"""A thread as plain turns, for a model that is not given tools by its provider."""
+
+from collections.abc import Callable, Sequence
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    merge_message_runs,
+)
+
+
+def plain_turns(
+    messages: Sequence[BaseMessage],
+    instructions: str,
+    write_step: Callable[[AIMessage], str],
+    write_result: Callable[[ToolMessage], str],
+) -> list[BaseMessage]:
+    """One system message, then user and assistant by turns, as strict chat templates demand."""
+    system = [each.text for each in messages if isinstance(each, SystemMessage)]
+    turns: list[BaseMessage] = []
+    if opening := "\n\n".join(filter(None, (*system, instructions))):
+        turns.append(SystemMessage(opening))
+    for message in messages:
+        if isinstance(message, AIMessage):
+            if text := write_step(message):
+                turns.append(AIMessage(text))
+        elif isinstance(message, ToolMessage):
+            turns.append(HumanMessage(write_result(message)))
+        elif not isinstance(message, SystemMessage):
+            turns.append(HumanMessage(message.content))
+    return merge_message_runs(turns, chunk_separator="\n\n")

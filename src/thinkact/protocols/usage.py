@@ -1,0 +1,66 @@
+"""Counting what model calls use, also the ones whose reply is thrown away."""
+
+import json
+import math
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages.ai import UsageMetadata
+
+_BYTES_PER_TOKEN = 3.5
+_TOKENS_PER_MESSAGE = 5
+_TOKENS_PER_ATTACHMENT = 1000
+_ATTACHMENTS = ("image", "image_url", "audio", "input_audio", "video", "file", "document")
+
+
+@dataclass(frozen=True)
+class Charge:
+    model_name: str
+    usage: UsageMetadata
+    estimated_input: int
+    is_free: bool
+
+
+@dataclass
+class Meter:
+    """Set by the loop around a step. It also tells the model wrapper when to give up."""
+
+    calls_allowed: float = math.inf
+    deadline: float = math.inf
+    cancelled: Future[None] = field(default_factory=Future)
+    charges: list[Charge] = field(default_factory=list)
+
+    @property
+    def is_spent(self) -> bool:
+        return len(self.charges) >= self.calls_allowed
+
+
+current_meter: ContextVar[Meter | None] = ContextVar("thinkact_meter", default=None)
+
+
+def text_tokens(text: str) -> int:
+    # Bytes, not characters: Russian and Chinese take more tokens for each character.
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return math.ceil(size / _BYTES_PER_TOKEN)
+
+
+def message_tokens(message: BaseMessage) -> int:
+    """An estimate, since most providers do not publish their tokenizer."""
+    tokens = _TOKENS_PER_MESSAGE
+    for block in [message.content] if isinstance(message.content, str) else message.content:
+        if isinstance(block, dict) and block.get("type") in _ATTACHMENTS:
+            tokens += _TOKENS_PER_ATTACHMENT
+        else:
+            tokens += text_tokens(str(block))
+    if isinstance(message, AIMessage):
+        for call in message.tool_calls:
+            tokens += 2 * _TOKENS_PER_MESSAGE + text_tokens(f"{call['name']}{call['args']}")
+    return tokens
+
+
+def prompt_tokens(messages: Iterable[BaseMessage], functions: Iterable[object] = ()) -> int:
+    listed = sum(text_tokens(json.dumps(each, ensure_ascii=False)) for each in functions)
+    return listed + sum(map(message_tokens, messages))

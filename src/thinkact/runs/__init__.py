@@ -1,0 +1,1 @@
+"""From settings to an agent, and from a thread to its result."""

@@ -1,0 +1,52 @@
+"""Keeping text harmless: in a request, a database, a terminal or a message."""
+
+import re
+from typing import Any
+
+_UNSENDABLE = re.compile("[\x00\ud800-\udfff]")
+_TERMINAL_CONTROLS = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_URL_PASSWORD = re.compile(r"(://[^/\s:]*):[^\s]*@")
+_SECRET_NAME = re.compile(
+    r"(?i)((api|access|secret|private)[-_]?key|token|secret|password|credentials|authorization)$"
+)
+_NAMED_SECRET = re.compile(r"(?i)\b((?:api[-_]?)?key|password|pwd|secret|token)=[^&;\s]+")
+
+
+def sendable(value: Any) -> Any:
+    """Replace NUL and lone surrogates, which providers refuse, in every string of `value`."""
+    if isinstance(value, str):
+        is_plain = value.isascii() and "\0" not in value
+        return value if is_plain else _UNSENDABLE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {sendable(key): sendable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [sendable(item) for item in value]
+    return value
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _TERMINAL_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def without_secrets(text: str) -> str:
+    """Mask the passwords and keys that URLs in `text` carry."""
+    return _NAMED_SECRET.sub(r"\1=***", _URL_PASSWORD.sub(r"\1:***@", text))
+
+
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    return shorten(" ".join(text[: limit * 4].split()), limit)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
