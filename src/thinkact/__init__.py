@@ -1,7 +1,6 @@
 """A ReAct agent that can be trusted with real tools."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from thinkact.errors import (
     DecisionError,
@@ -12,6 +11,7 @@ from thinkact.errors import (
     ThinkactError,
     ThreadBusy,
 )
+from thinkact.lazy import exporter
 
 if TYPE_CHECKING:
     from thinkact.agent import create_agent
@@ -24,21 +24,6 @@ if TYPE_CHECKING:
     from thinkact.models.spec import load_model
     from thinkact.nodes import model_node, tools_node
     from thinkact.protocols.model import wrap_model
-
-# Imported on first use, so that `thinkact --help` does not wait for LangChain.
-_HOMES = {
-    "Limits": "loop.limits",
-    "ModelFailure": "models.failures",
-    "create_agent": "agent",
-    "durable": "effects.graph",
-    "idempotency_key": "effects.execute",
-    "load_model": "models.spec",
-    "model_node": "nodes",
-    "open_journal": "journal.saver",
-    "tool": "effects.declare",
-    "tools_node": "nodes",
-    "wrap_model": "protocols.model",
-}
 
 __all__ = [
     "DecisionError",
@@ -61,8 +46,17 @@ __all__ = [
     "wrap_model",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'thinkact' has no attribute {name!r}")
-    return getattr(import_module(f"thinkact.{_HOMES[name]}"), name)
+__getattr__ = exporter(
+    __name__,
+    Limits="loop.limits",
+    ModelFailure="models.failures",
+    create_agent="agent",
+    durable="effects.graph",
+    idempotency_key="effects.execute",
+    load_model="models.spec",
+    model_node="nodes",
+    open_journal="journal.saver",
+    tool="effects.declare",
+    tools_node="nodes",
+    wrap_model="protocols.model",
+)

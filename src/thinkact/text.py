@@ -1,5 +1,6 @@
 """Keeping text harmless: in a request, a database, a terminal or a message."""
 
+import json
 import re
 from typing import Any
 
@@ -29,6 +30,11 @@ def sendable(value: Any) -> Any:
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey."""
     return _TERMINAL_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def printable_json(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return _TERMINAL_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def without_secrets(text: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
@@ -108,7 +108,7 @@ class Attempt:
         except (Exception, SystemExit) as error:
             if isinstance(error, OutcomeUnknown | Cancelled | LockLost):
                 raise
-            if effect.kind == "write" and _lost_link(error):
+            if effect.kind == "write" and not isinstance(error, ToolException) and _lost_link(error):
                 raise OutcomeUnknown(error_text(error)) from error
             failure = error if isinstance(error, Exception) else RuntimeError(f"exit: {error}")
             told = about(effect, "error", error_text(failure))

@@ -163,7 +163,8 @@ class _Passage:
             return Verdict(ask="unknown_outcome")
         if effect.status in ("cleared", "started"):
             return Verdict()
-        is_gated = self.gate.needs_approval(self.request.tool_call)
+        # Once put to a person, a call waits for that person, whatever this agent's own rule is.
+        is_gated = effect.status == "waiting" or self.gate.needs_approval(self.request.tool_call)
         verdict = judge(effect, self.run, messages_in(self.request.state), is_gated)
         if verdict.ask and self.run.locks is None:
             return Verdict(_cannot_tell(effect, "the same call was made before"))

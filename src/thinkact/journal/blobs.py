@@ -1,12 +1,13 @@
 """Bytes stored once for each family of threads, under their own digest."""
 
 import hashlib
-import zlib
-from collections.abc import Collection, Iterator, Sequence
+import threading
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import ormsgpack
 import sqlalchemy as sa
+import zstandard
 
 from thinkact.journal.database import Damaged, Database
 from thinkact.journal.tables import blobs
@@ -31,28 +32,31 @@ _READ = sa.select(blobs.c.digest, blobs.c.body).where(_WANTED)
 _PRESENT = sa.select(blobs.c.digest).where(_WANTED)
 
 
-def compress(data: bytes) -> bytes:
-    compressor = zlib.compressobj(zdict=_COMMON_WORDS)
-    return compressor.compress(data) + compressor.flush()
+class _Codec(threading.local):
+    """Zstandard's contexts are slow to make, and not for sharing between threads."""
+
+    def __init__(self) -> None:
+        words = zstandard.ZstdCompressionDict(_COMMON_WORDS, zstandard.DICT_TYPE_RAWCONTENT)
+        self.compress = zstandard.ZstdCompressor(dict_data=words, write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor(dict_data=words).decompress
 
 
-def decompress(body: bytes) -> bytes:
-    decompressor = zlib.decompressobj(zdict=_COMMON_WORDS)
+_codec = _Codec()
+
+
+def _decompressed(bodies: Iterable[bytes]) -> list[bytes]:
     try:
-        data = decompressor.decompress(body)
-    except zlib.error as error:
+        return list(map(_codec.decompress, bodies))
+    except (zstandard.ZstdError, MemoryError) as error:
         raise Damaged("a record fails its checksum") from error
-    if not decompressor.eof:
-        raise Damaged("a record is cut short")
-    return data
 
 
 def to_body(record: Any) -> bytes:
-    return compress(ormsgpack.packb(record, option=ormsgpack.OPT_REPLACE_SURROGATES))
+    return _codec.compress(ormsgpack.packb(record, option=ormsgpack.OPT_REPLACE_SURROGATES))
 
 
 def from_body(body: bytes) -> Any:
-    return ormsgpack.unpackb(decompress(body))
+    return ormsgpack.unpackb(_decompressed([body])[0])
 
 
 def batches(items: Collection[Any]) -> Iterator[Sequence[Any]]:
@@ -78,7 +82,7 @@ class Blobs:
         for (digest,) in self._query(_PRESENT, self._unsaved):
             del self._unsaved[digest]
         rows = [
-            {"family": self._family, "digest": digest, "body": compress(data)}
+            {"family": self._family, "digest": digest, "body": _codec.compress(data)}
             for digest, data in self._unsaved.items()
         ]
         if rows:
@@ -86,8 +90,8 @@ class Blobs:
         self._unsaved.clear()
 
     def get(self, digests: Sequence[bytes]) -> list[bytes]:
-        for digest, body in self._query(_READ, set(digests) - self._fetched.keys()):
-            self._fetched[digest] = decompress(body)
+        found = dict(self._query(_READ, set(digests) - self._fetched.keys()))
+        self._fetched.update(zip(found, _decompressed(found.values()), strict=True))
         try:
             return [self._fetched[digest] for digest in digests]
         except KeyError:

@@ -60,6 +60,15 @@ class Effect:
     def may_have_happened(self) -> bool:
         return self.status == "succeeded" or (self.attempts > 0 and self.status != "failed")
 
+    def summary(self) -> dict[str, Any]:
+        return {
+            "thread": self.thread,
+            "call_id": self.call_id,
+            "tool": self.tool or "a call of a deleted thread",
+            "arguments": self.arguments,
+            "status": "done" if self.status == "succeeded" else "unknown",
+        }
+
 
 class Ledger(Protocol):
     def of_call(self, thread: str, call_id: str) -> list[Effect]:

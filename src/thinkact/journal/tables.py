@@ -22,6 +22,13 @@ class Name(sa.TypeDecorator[str]):
         return value and re.sub(r"\\(.{4})", lambda code: chr(int(code[1], 16)), value)
 
 
+class Bytes(sa.LargeBinary):
+    """Both drivers take bytes as they are, and wrapping each digest slows loading down."""
+
+    def bind_processor(self, dialect: Any) -> None:
+        return None
+
+
 metadata = sa.MetaData()
 
 threads = sa.Table(
@@ -44,8 +51,8 @@ blobs = sa.Table(
     "thinkact_blobs",
     metadata,
     sa.Column("family", sa.BigInteger, primary_key=True),
-    sa.Column("digest", sa.LargeBinary, primary_key=True),
-    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("digest", Bytes, primary_key=True),
+    sa.Column("body", Bytes, nullable=False),
 )
 
 checkpoints = sa.Table(
@@ -55,7 +62,7 @@ checkpoints = sa.Table(
     sa.Column("namespace", Name, primary_key=True),
     sa.Column("id", Name, primary_key=True),
     sa.Column("run_id", Name),
-    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("body", Bytes, nullable=False),
     sa.Index(
         "thinkact_checkpoints_run",
         "run_id",
@@ -71,7 +78,7 @@ writes = sa.Table(
     sa.Column("namespace", Name, primary_key=True),
     sa.Column("checkpoint", Name, primary_key=True),
     sa.Column("task", Name, primary_key=True),
-    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("body", Bytes, nullable=False),
 )
 
 effects = sa.Table(
@@ -79,14 +86,14 @@ effects = sa.Table(
     metadata,
     sa.Column("thread", sa.BigInteger, primary_key=True),
     sa.Column("call_id", Name, primary_key=True),
-    sa.Column("asked", sa.LargeBinary, primary_key=True),
+    sa.Column("asked", Bytes, primary_key=True),
     sa.Column("family", sa.BigInteger, nullable=False),
-    sa.Column("edited", sa.LargeBinary),
+    sa.Column("edited", Bytes),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
-    sa.Column("body", sa.LargeBinary),
+    sa.Column("body", Bytes),
     sa.Index("thinkact_effects_asked", "family", "asked"),
     sa.Index(
         "thinkact_effects_edited",

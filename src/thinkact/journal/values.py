@@ -8,6 +8,7 @@ edited one and a fork's all share nearly every node, and a list loads in a handf
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import ormsgpack
@@ -22,6 +23,7 @@ Reference = list[Any]
 _INLINE, _BLOB, _MESSAGES, _DICT = range(4)
 _LARGEST_INLINE = 400
 _FAN_OUT = 8
+_assign = object.__setattr__
 _CLASSES: dict[str, type[BaseMessage]] = {
     "ai": AIMessage,
     "human": HumanMessage,
@@ -61,6 +63,31 @@ def _is_messages(value: Any) -> bool:
         and bool(value)
         and all(issubclass(kind, BaseMessage) for kind in set(map(type, value)))
     )
+
+
+@cache
+def _blank(message_type: str) -> tuple[dict[str, Any], list[str]]:
+    """A message's default fields, and the names of those that it must not share."""
+    defaults = vars(_CLASSES[message_type].model_construct(content="", tool_call_id=""))
+    return defaults, [name for name, value in defaults.items() if isinstance(value, dict | list)]
+
+
+def _restored(message_type: str, stored: dict[str, Any]) -> BaseMessage:
+    """Pydantic's `model_construct`, at a fifth of the cost. It was valid when it was stored."""
+    message_class = _CLASSES[message_type]
+    defaults, mutable = _blank(message_type)
+    fields = {**defaults, **stored}
+    if len(fields) > len(defaults):
+        return message_class(**stored)  # It has extra fields.
+    for name in mutable:
+        if name not in stored:
+            fields[name] = defaults[name].copy()
+    message = message_class.__new__(message_class)
+    _assign(message, "__dict__", fields)
+    _assign(message, "__pydantic_fields_set__", set(stored))
+    _assign(message, "__pydantic_extra__", {})
+    _assign(message, "__pydantic_private__", None)
+    return message
 
 
 def _split(joined: bytes) -> list[bytes]:
@@ -130,7 +157,7 @@ class Values:
     def _decode(self, data: bytes) -> Any:
         encoding, encoded, *message_type = ormsgpack.unpackb(data)
         value = self.serde.loads_typed((encoding, encoded))
-        return _CLASSES[message_type[0]](**value) if message_type else value
+        return _restored(message_type[0], value) if message_type else value
 
     def _store_list(self, messages: list[BaseMessage], stored: StoredList) -> list[bytes]:
         kept = stored.shared_with(messages)

@@ -134,7 +134,8 @@ class Asker:
         if not may_retry or time.monotonic() + delay > self.meter.deadline:
             # The SDK's own error may quote the key, and a traceback would carry it to a log.
             raise failure from (error if self.traits.masked(str(error)) == str(error) else None)
-        log.warning("The model %s gave no reply; trying again in %.1f s.", self.traits, delay)
+        level = logging.WARNING if failure.cause == "unavailable" else logging.INFO
+        log.log(level, "The model %s gave no reply; trying again in %.1f s.", self.traits, delay)
         yield from flow.sleep(delay)
 
     def _charge(self, messages: list[BaseMessage], reply: AIMessage) -> None:

@@ -1,0 +1,70 @@
+"""The options that every command which runs an agent takes."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(kind: Any, panel: str, metavar: str, text: str, *names: str) -> Any:
+    return Annotated[
+        kind | None,
+        typer.Option(*names, help=text, metavar=metavar or None, rich_help_panel=panel),
+    ]
+
+
+Journal = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH|URL",
+        help="Where threads are kept. Default: under THINKACT_HOME, or your data folder.",
+        rich_help_panel="Run",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.", rich_help_panel="Run")]
+Thread = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="The thread to use. Default: a new one.", rich_help_panel="Run"),
+]
+
+_SETTINGS = {
+    "model": _option(str, "Model", "SPEC", "local (the default), local:SOURCE or provider:name."),
+    "base_url": _option(str, "Model", "URL", "A server that speaks chat completions."),
+    "protocol": _option(str, "Model", "P", "auto (the default), native, json or text."),
+    "system": _option(str, "Model", "TEXT", "Replaces the system prompt."),
+    "context_tokens": _option(int, "Model", "N", "The model's context window."),
+    "data": _option(list[str], "Tools", "FILE|URL", "A database or data file to query; repeatable."),
+    "workdir": _option(str, "Tools", "DIR", "The folder whose files may be read and appended to."),
+    "smtp": _option(str, "Tools", "URL", "Send mail through smtp:// or smtps://USER@HOST:PORT."),
+    "outbox": _option(str, "Tools", "DIR", "Leave mail in this folder as .eml files."),
+    "sender": _option(str, "Tools", "ADDRESS", "The From of each mail."),
+    "allow_recipient": _option(
+        list[str], "Tools", "ADDRESS", "Mail may go only to this address or @domain; repeatable."
+    ),
+    "tools": _option(list[str], "Tools", "FILE.py", "Your own tools; repeatable."),
+    "journal": Journal,
+    "yes": _option(bool, "Run", "", "Approve writes. Never decides an unknown outcome.", "--yes"),
+    "max_steps": _option(int, "Run", "N", "Most model calls in a run. Default: 25."),
+    "max_tokens": _option(int, "Run", "N", "Most tokens in a run."),
+    "max_cost": _option(float, "Run", "USD", "Most cost of a run."),
+    "max_seconds": _option(float, "Run", "S", "Most seconds of work in a run."),
+}
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` an option for each setting. It gets them as one dict, `flags`."""
+
+    @functools.wraps(command)
+    def gather(**given: Any) -> None:
+        command(flags={name: given.pop(name) for name in _SETTINGS}, **given)
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "flags"]
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _SETTINGS.items()
+    ]
+    vars(gather)["__signature__"] = inspect.Signature([*own, *shared])
+    gather.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    return gather

@@ -1,0 +1,48 @@
+"""Exit codes, and errors as one line."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from thinkact.errors import DecisionError, SetupError, ThinkactError
+from thinkact.text import one_line, printable, printable_json, without_secrets
+
+EXIT_CODES = {"answered": 0, "failed": 1, "running": 1, "paused": 3, "stopped": 4}
+WRONG_USAGE = 2
+INTERRUPTED = 130
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    if isinstance(error, ThinkactError):
+        return str(error)
+    said = one_line(without_secrets(f"{type(error).__name__}: {error}"))
+    return f"{said} (set THINKACT_DEBUG=1 for the traceback)"
+
+
+def complain(text: str) -> None:
+    print(f"thinkact: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
+
+
+@contextmanager
+def reported(as_json: bool = False, thread: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except (typer.Exit, typer.Abort, BrokenPipeError):
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        if os.environ.get("THINKACT_DEBUG"):
+            raise
+        complain(explain(error))
+        if as_json:
+            from thinkact.runs.result import Result
+
+            print(printable_json(Result(thread, "failed", "error", error=explain(error)).as_json()))
+        if isinstance(error, KeyboardInterrupt):
+            raise typer.Exit(INTERRUPTED) from None
+        is_usage = isinstance(error, SetupError | DecisionError)
+        raise typer.Exit(WRONG_USAGE if is_usage else EXIT_CODES["failed"]) from None

@@ -1,0 +1,91 @@
+"""The commands that look at stored threads. None of them loads a model."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from langchain_core.messages import HumanMessage, messages_to_dict
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from thinkact.cli import deciding
+from thinkact.cli.display import Display
+from thinkact.errors import SetupError
+from thinkact.journal.contract import holding
+from thinkact.journal.saver import Journal, open_journal
+from thinkact.runs.fork import steps_of
+from thinkact.runs.result import latest_checkpoint, messages_of, read_result
+from thinkact.runs.settings import Settings
+from thinkact.text import one_line, printable, printable_json
+
+
+@dataclass
+class ThreadCommands:
+    journal: Journal
+    as_json: bool
+
+    @classmethod
+    @contextmanager
+    def on(cls, location: str | None, as_json: bool) -> Iterator["ThreadCommands"]:
+        if location and "://" not in location and not Path(location).expanduser().exists():
+            raise SetupError(f"There is no journal at {location}. Check the path.")
+        with open_journal(Settings.load({"journal": location}).journal_location) as journal:
+            yield cls(journal, as_json)
+
+    def list_recent(self, limit: int) -> None:
+        rows = []
+        for thread in self.journal.threads.recent(limit):
+            messages = messages_of(latest_checkpoint(self.journal, thread.name))
+            task = next((each.text for each in messages if isinstance(each, HumanMessage)), "")
+            rows.append(
+                {
+                    "thread": thread.name,
+                    "status": read_result(self.journal, thread.name).status,
+                    "updated": thread.updated.astimezone().isoformat(timespec="seconds"),
+                    "task": one_line(task, 200),
+                }
+            )
+        if self.as_json:
+            return print(printable_json({"threads": rows}))
+        if not rows:
+            return print("There are no threads yet. Start one with: thinkact run TASK")
+        table = Table(box=None, pad_edge=False)
+        for heading in ("Thread", "Status", "Updated"):
+            table.add_column(heading, no_wrap=True)
+        table.add_column("Task")
+        for row in rows:
+            row.update(updated=row["updated"][:16].replace("T", " "), task=one_line(row["task"], 60))
+            table.add_row(*(Text(printable(cell)) for cell in row.values()))
+        return Console().print(table)
+
+    def show(self, thread: str) -> None:
+        result = read_result(self.journal, thread)
+        if self.as_json:
+            return print(printable_json(result.as_json()))
+        display = Display(sys.stdout)
+        for number, step in enumerate(steps_of(messages_of(latest_checkpoint(self.journal, thread)))):
+            for message in step:
+                display.show(message, prefix=f"{number:>3} ")
+        display.say(f"Status: {result.status}")
+        return display.explain(result)
+
+    def export(self, thread: str) -> None:
+        effects = self.journal.ledger.happened(thread)
+        whole = {
+            **read_result(self.journal, thread).as_json(),
+            "settings": self.journal.threads.settings(thread),
+            "messages": messages_to_dict(messages_of(latest_checkpoint(self.journal, thread))),
+            "effects": [each.summary() for each in effects if each.thread == thread],
+        }
+        print(printable_json(whole))
+
+    def delete(self, thread: str, yes: bool) -> None:
+        latest_checkpoint(self.journal, thread)
+        question = f"Delete the thread {printable(thread)} for good? [y/N] "
+        if yes or not deciding.can_ask() or deciding.read_line(question).lower() in ("y", "yes"):
+            with holding(self.journal.locks, thread):
+                self.journal.delete_thread(thread)
+            print(f"Deleted {printable(thread)}.", file=sys.stderr)

@@ -1,0 +1,115 @@
+"""From settings to an agent. A tool is offered only when its resource is given."""
+
+import importlib.util
+import inspect
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from thinkact import tools as ready_made
+from thinkact.agent import create_agent
+from thinkact.effects.declare import as_tool, kind_of
+from thinkact.effects.graph import Graph
+from thinkact.errors import SetupError
+from thinkact.journal.saver import Journal
+from thinkact.loop.limits import Limits
+from thinkact.models.spec import load_model
+from thinkact.runs.settings import Settings
+from thinkact.text import one_line
+
+
+def build_agent(
+    settings: Settings, journal: Journal | None, model: BaseChatModel | None = None
+) -> Graph:
+    settings.check_no_secret_is_missing()
+    tools = build_tools(settings)  # First, since the model can take minutes to fetch.
+    writes = [each.name for each in tools if kind_of(each) == "write"]
+    return create_agent(
+        model or _model(settings),
+        tools,
+        system_prompt=settings.system,
+        checkpointer=journal,
+        approve=None if settings.yes else writes,
+        protocol=settings.protocol,
+        limits=Limits(
+            model_calls=settings.max_steps,
+            tokens=settings.max_tokens,
+            cost=settings.max_cost,
+            seconds=settings.max_seconds,
+            context_tokens=settings.context_tokens,
+        ),
+    )
+
+
+def _model(settings: Settings) -> BaseChatModel:
+    provider, options = settings.model.partition(":")[0], {}
+    # These two set their window themselves.
+    if settings.context_tokens and provider == "ollama":
+        options["num_ctx"] = settings.context_tokens
+    elif settings.context_tokens and provider == "local" and not settings.base_url:
+        options["context_tokens"] = settings.context_tokens
+    return load_model(settings.model, base_url=settings.base_url, **options)
+
+
+def build_tools(settings: Settings) -> list[BaseTool]:
+    """Sources of facts come first: small models lean towards the top of the list."""
+    own = [each for path in settings.tools for each in load_tools(Path(path).expanduser())]
+    tools: list[BaseTool] = []
+    if settings.data:
+        tools += ready_made.sql_tools(*settings.data)
+    if settings.smtp or settings.outbox:
+        mail = ready_made.email_tool(
+            smtp=settings.smtp,
+            outbox=settings.outbox,
+            sender=settings.sender,
+            password=settings.smtp_password,
+            allowed=settings.allow_recipient,
+        )
+        tools.append(mail)
+    if settings.workdir:
+        tools += ready_made.file_tools(settings.workdir)
+    tools += [ready_made.calculate, ready_made.current_time]
+    replaced = {each.name for each in own}
+    return [*own, *(each for each in tools if each.name not in replaced)]
+
+
+def load_tools(path: Path) -> list[BaseTool]:
+    """A file's list `tools`; else its LangChain tools and its documented public functions."""
+    module = _import(path)
+    listed = getattr(module, "tools", None) or getattr(module, "TOOLS", None)
+    if not isinstance(listed, list | tuple):
+        public = [value for name, value in vars(module).items() if not name.startswith("_")]
+        made = [each for each in public if isinstance(each, BaseTool)]
+        # A function that was made into a tool must not come again without its declared effect.
+        wrapped = [getattr(each, name, None) for each in made for name in ("func", "coroutine")]
+        plain = [
+            each
+            for each in public
+            if inspect.isfunction(each) and each.__module__ == module.__name__
+            and each not in wrapped and each.__name__ != "main"
+        ]
+        listed = made + ([each for each in plain if each.__doc__] or ([] if made else plain))
+    if not listed:
+        raise SetupError(f"{path} has no tools. Put @thinkact.tool on a function in it.")
+    return [as_tool(each) for each in {id(each): each for each in listed}.values()]
+
+
+def _import(path: Path) -> ModuleType:
+    name = f"thinkact_tools_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise SetupError(f"There is no Python file {path}. Check the path given to --tools.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.resolve().parent))  # For the modules that lie beside it.
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f", line {f.lineno}" for f in frames if f.filename == spec.origin][-1:])
+        problem = one_line(f"{type(error).__name__}: {error}")
+        raise SetupError(f"Cannot load {path}{line}: {problem}") from error
+    return module

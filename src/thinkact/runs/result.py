@@ -1,0 +1,146 @@
+"""The one shape in which a thread's latest run is reported. It is read from the journal alone."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.types import Interrupt
+
+from thinkact.effects.observations import EDITED, outcome_of
+from thinkact.effects.questions import is_question, question
+from thinkact.effects.rules import STAMP
+from thinkact.errors import SetupError
+from thinkact.journal.contract import lease_on
+from thinkact.journal.saver import Journal
+from thinkact.loop.history import open_calls
+from thinkact.loop.limits import Spent
+
+Status = Literal["answered", "paused", "stopped", "failed", "running"]
+
+_FAILURES = ("invalid_reply", "empty_reply", "refusal")
+
+
+@dataclass
+class Result:
+    thread: str | None
+    status: Status
+    stop_reason: str | None = None
+    answer: str | None = None
+    questions: list[Interrupt] = field(default_factory=list)
+    calls: list[dict[str, Any]] = field(default_factory=list)
+    spent: Spent = field(default_factory=Spent)
+    error: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        usage = ("model_calls", "input_tokens", "output_tokens")
+        return {
+            "thread": self.thread,
+            "status": self.status,
+            "stop_reason": self.stop_reason,
+            "answer": self.answer,
+            "pending": [each.value for each in self.questions],
+            "calls": self.calls,
+            "usage": {name: getattr(self.spent, name) for name in usage},
+            **({"error": self.error} if self.error else {}),
+        }
+
+
+def latest_checkpoint(journal: Journal, thread: str) -> CheckpointTuple:
+    if saved := journal.get_tuple({"configurable": {"thread_id": thread}}):
+        return saved
+    raise SetupError(
+        f"There is no thread {thread!r} in {journal.database.label}. See: thinkact threads"
+    )
+
+
+def messages_of(saved: CheckpointTuple) -> list[BaseMessage]:
+    """With the results of parallel calls that finished before their step did."""
+    values = saved.checkpoint["channel_values"]
+    incoming = values.get("__start__")
+    listed = [*values.get("messages", [])]
+    listed += incoming.get("messages", []) if isinstance(incoming, dict) else []
+    for _, channel, value in saved.pending_writes or ():
+        if channel == "messages" and isinstance(value, list):
+            listed += [each for each in value if isinstance(each, ToolMessage)]
+    return list({each.id: each for each in listed if isinstance(each, BaseMessage)}.values())
+
+
+def read_result(journal: Journal, thread: str) -> Result:
+    is_running = not lease_on(journal.locks, thread) and journal.locks.is_held(thread)
+    saved = latest_checkpoint(journal, thread)
+    messages = messages_of(saved)
+    start = max((n for n, each in enumerate(messages) if isinstance(each, HumanMessage)), default=0)
+    result = Result(thread, "running", spent=Spent.in_run(messages))
+    result.questions = [] if is_running else _questions(journal, thread, saved, messages)
+    waiting = {each.value["call_id"] for each in result.questions}
+    result.calls = _calls(messages, start, waiting)
+    if is_running:
+        return result
+    writes = {channel: value for _, channel, value in saved.pending_writes or ()}
+    reason = _stop_reason(saved, messages)
+    if result.questions or any(not is_question(each) for each in _interrupts(saved)):
+        result.status = "paused"
+    elif reason:
+        result.stop_reason, result.answer = reason, str(messages[-1].text)
+        result.status = "failed" if reason in _FAILURES else "stopped"
+        result.status = "answered" if reason == "answered" else result.status
+    else:
+        is_error = "__error__" in writes and "Cancelled" not in str(writes["__error__"])
+        result.status, result.stop_reason = "failed", "error" if is_error else "interrupted"
+    return result
+
+
+def _stop_reason(saved: CheckpointTuple, messages: list[BaseMessage]) -> str | None:
+    last = messages[-1] if messages else None
+    if isinstance(last, AIMessage) and not last.tool_calls:
+        return str(last.response_metadata.get(STAMP, {}).get("stop_reason", "answered"))
+    if isinstance(last, ToolMessage) and not open_calls(messages):
+        ended: str | None = saved.checkpoint["channel_values"].get("stop_reason")
+        return ended
+    return None
+
+
+def _interrupts(saved: CheckpointTuple) -> list[Interrupt]:
+    writes = saved.pending_writes or []
+    finished = {task for task, channel, _ in writes if not channel.startswith("__")}
+    raised = (value for task, channel, value in writes if channel == "__interrupt__" and task not in finished)
+    return [each for value in raised for each in value]
+
+
+def _questions(
+    journal: Journal, thread: str, saved: CheckpointTuple, messages: list[BaseMessage]
+) -> list[Interrupt]:
+    """The ledger has the last word: after a crash the checkpoint's questions can be out of date."""
+    asked = {each.value["call_id"]: each for each in _interrupts(saved) if is_question(each)}
+    questions = []
+    for call_id in dict.fromkeys([*(str(call["id"]) for call in open_calls(messages)), *asked]):
+        for effect in journal.ledger.of_call(thread, call_id)[-1:]:
+            if effect.is_unknown:
+                questions.append(question(effect, "unknown_outcome"))
+            elif call_id in asked and effect.status in ("waiting", "approved"):
+                reason = asked[call_id].value["reason"]
+                if effect.status == "waiting" or reason != "approval":
+                    questions.append(asked[call_id])
+    return questions
+
+
+def _calls(messages: list[BaseMessage], start: int, waiting: set[str]) -> list[dict[str, Any]]:
+    results = {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
+    calls = []
+    for position, message in enumerate(messages):
+        for call in message.tool_calls if isinstance(message, AIMessage) else ():
+            if position < start and call["id"] not in waiting:
+                continue
+            result = results.get(call["id"] or "")
+            edited = result.response_metadata.get(EDITED) if result else None
+            calls.append(
+                {
+                    "call_id": call["id"],
+                    "tool": call["name"],
+                    "arguments": call["args"] if edited is None else edited,
+                    "status": outcome_of(result) if result else "pending",
+                    "result": str(result.text) if result else None,
+                }
+            )
+    return calls

@@ -1,0 +1,191 @@
+"""Exact arithmetic. The expression is walked as a tree, and never run."""
+
+import ast
+import math
+import operator
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable
+from decimal import Context, Decimal, DecimalException
+from decimal import Overflow as DecimalOverflow
+from fractions import Fraction
+from typing import Annotated, Any
+
+from langchain_core.tools import ToolException
+
+from thinkact.effects.declare import tool
+
+LONGEST_EXPRESSION = 1000
+MOST_DIGITS = 1000
+_MOST_BITS = int(MOST_DIGITS * math.log2(10))
+_PRECISE = Context(prec=40)
+_SPELLINGS = str.maketrans({"×": "*", "·": "*", "÷": "/", "−": "-", "–": "-", "^": "**", "π": "pi"})
+_NUMBER = r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# A % with no operand after it is a percentage; with one it is the remainder.
+_PERCENTAGE = re.compile(rf"({_NUMBER})\s*%(?:\s*(of)\b|(?!\s*(?:[\w(.]|[-+][\d(.])))")
+_TOO_LARGE = f"the numbers would have more than {MOST_DIGITS} digits."
+
+
+def _decimal(value: Fraction, context: Context = _PRECISE) -> Decimal:
+    return context.divide(Decimal(value.numerator), Decimal(value.denominator))
+
+
+def _power(base: Fraction, exponent: Fraction) -> Fraction | Decimal:
+    bits = math.log2(max(abs(base.numerator), base.denominator))
+    if exponent.denominator == 1 and abs(exponent) * Fraction(bits) <= _MOST_BITS:
+        return base ** int(exponent)
+    # Such as 1.0001^10000: too long to keep exact, though its size is modest.
+    return _PRECISE.power(_decimal(base), _decimal(exponent))
+
+
+def _round(value: Fraction, digits: Fraction = Fraction(0)) -> Fraction:
+    """Halves go away from zero, as people and spreadsheets round."""
+    if abs(digits) > MOST_DIGITS:
+        raise OverflowError
+    unit = Fraction(10) ** -_whole(digits)
+    rounded = math.floor(abs(value) / unit + Fraction(1, 2)) * unit
+    return rounded if value >= 0 else -rounded
+
+
+def _whole(value: Fraction) -> int:
+    if value.denominator != 1:
+        raise ToolException(f"{_written(value)} is not a whole number, which is needed here.")
+    return int(value)
+
+
+def _factorial(value: Fraction) -> int:
+    if value > MOST_DIGITS:
+        raise OverflowError
+    return math.factorial(_whole(value))
+
+
+def _log(value: Fraction, base: Fraction | None = None) -> Decimal:
+    natural = _PRECISE.ln(_decimal(value))
+    return natural if base is None else _PRECISE.divide(natural, _PRECISE.ln(_decimal(base)))
+
+
+def _circular(function: Callable[[float], float]) -> Callable[[Fraction], Decimal]:
+    # Floats give 1.2e-16 for sin(pi).
+    return lambda value: Decimal(repr(round(function(float(value)), 15)))
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: _power,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "ceil": math.ceil,
+    "floor": math.floor,
+    "round": _round,
+    "min": lambda *values: min(values),
+    "max": lambda *values: max(values),
+    "sum": lambda *values: sum(values),
+    "mean": lambda *values: sum(values) / len(values),
+    "sqrt": lambda value: _PRECISE.sqrt(_decimal(value)),
+    "pow": _power,
+    "exp": lambda value: _PRECISE.exp(_decimal(value)),
+    "ln": _log,
+    "log": _log,
+    "log2": lambda value: _log(value, Fraction(2)),
+    "log10": lambda value: _PRECISE.log10(_decimal(value)),
+    "factorial": _factorial,
+    "gcd": lambda *values: math.gcd(*map(_whole, values)),
+    **{
+        name: _circular(getattr(math, name))
+        for name in ("sin", "cos", "tan", "asin", "acos", "atan", "radians", "degrees")
+    },
+}
+_CONSTANTS = {"pi": Decimal("3.141592653589793238462643383279502884197"), "e": _PRECISE.exp(1)}
+
+
+def _bounded(value: Fraction | Decimal | int) -> Fraction:
+    if isinstance(value, Decimal) and value and abs(value.adjusted()) > MOST_DIGITS:
+        raise OverflowError
+    exact = Fraction(value)
+    if max(abs(exact.numerator), exact.denominator).bit_length() > _MOST_BITS + 200:
+        raise OverflowError
+    return exact
+
+
+def _evaluate(node: ast.expr, source: str) -> Fraction:
+    match node:
+        case ast.Constant(value=int() as whole) if not isinstance(whole, bool):
+            return _bounded(whole)
+        case ast.Constant(value=float()):
+            # From the digits as written: the float has already lost some.
+            return _bounded(Decimal(ast.get_source_segment(source, node) or ""))
+        case ast.Name(id=name) if name in _CONSTANTS:
+            return _bounded(_CONSTANTS[name])
+        case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+            return _bounded(_OPERATORS[type(sign)](_evaluate(operand, source)))
+        case ast.BinOp(op=ast.Add() | ast.Sub()) if _adds_percentage_to_amount(node):
+            raise ToolException("adding a percentage is ambiguous. Write it as 80 * (1 + 15%).")
+        case ast.BinOp(op=sign, left=left, right=right) if type(sign) in _OPERATORS:
+            operands = _evaluate(left, source), _evaluate(right, source)
+            return _bounded(_OPERATORS[type(sign)](*operands))
+        case ast.Call(func=ast.Name("percent"), args=[number]):
+            return _evaluate(number, source) / 100
+        case ast.Call(func=ast.Name(name), args=given, keywords=[]) if name in _FUNCTIONS:
+            listed = [each for one in given for each in (one.elts if isinstance(one, ast.List) else [one])]
+            return _bounded(_FUNCTIONS[name](*(_evaluate(each, source) for each in listed)))
+        case ast.Tuple():
+            raise ToolException("write numbers with a decimal point and no commas, as in 1234.5.")
+    raise _not_arithmetic(ast.unparse(node))
+
+
+def _adds_percentage_to_amount(node: ast.BinOp) -> bool:
+    """80 + 15% is 92 on a desk calculator and 80.15 in a spreadsheet. 1 + 15% is 1.15 in both."""
+    left = ast.unparse(node.left)
+    is_percentage = isinstance(node.right, ast.Call) and ast.unparse(node.right.func) == "percent"
+    return is_percentage and left != "1" and not left.startswith("percent(")
+
+
+def _not_arithmetic(text: str) -> ToolException:
+    return ToolException(
+        f"{text[:60]!r} is not arithmetic. This tool takes only numbers, + - * / % ^ and functions "
+        "such as sqrt and round. To get the numbers, use another tool."
+    )
+
+
+def _written(value: Fraction) -> str:
+    if value.denominator == 1:
+        return str(value)
+    exact = _decimal(value, Context(prec=30))
+    digits = Context(prec=max(15, len(str(abs(int(value)))) + 2))
+    number = exact if Fraction(exact) == value else digits.normalize(_decimal(value, digits))
+    return f"{number:f}" if abs(number.adjusted()) < 25 else f"{number:e}"
+
+
+@tool(effect="read")
+def calculate(expression: Annotated[str, "Numbers and operators."]) -> str:
+    """Do arithmetic on given numbers."""
+    if len(expression) > LONGEST_EXPRESSION:
+        raise ToolException(f"an expression has at most {LONGEST_EXPRESSION} characters.")
+    source = re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", " ".join(expression.split()))
+    source = unicodedata.normalize("NFKC", source).translate(_SPELLINGS).lower().rstrip("= ")
+    source = _PERCENTAGE.sub(lambda m: f"percent({m[1]}){' *' if m[2] else ''}", source)
+    source = source.replace("math.", "")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise _not_arithmetic(expression) from None
+    try:
+        return _written(_evaluate(tree, source))
+    except ZeroDivisionError:
+        raise ToolException("division by zero.") from None
+    except (OverflowError, RecursionError, DecimalOverflow):
+        raise ToolException(_TOO_LARGE) from None
+    except (ValueError, DecimalException):
+        raise ToolException("there is no real result for these numbers.") from None
+    except TypeError:
+        raise ToolException("a function has the wrong number of arguments.") from None

@@ -1,0 +1,151 @@
+"""The date and time anywhere, now or at an offset from now."""
+
+import calendar
+import re
+import unicodedata
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
+
+from langchain_core.tools import ToolException
+
+from thinkact.effects.declare import tool
+
+# Large cities that give no zone its name, and names in Russian and Chinese.
+_OTHER_NAMES = {
+    "America/Chicago": "dallas, houston, austin, cdt, чикаго",
+    "America/Denver": "mst, mdt",
+    "America/Los_Angeles": "san francisco, seattle, san diego, las vegas, pst, pdt, лос-анджелес, 洛杉矶",
+    "America/New_York": "washington, boston, miami, atlanta, philadelphia, nyc, new york city, est, edt, нью-йорк, 纽约",
+    "America/Sao_Paulo": "rio de janeiro, brasilia",
+    "America/Toronto": "ottawa",
+    "Asia/Dubai": "abu dhabi, дубай, 迪拜",
+    "Asia/Ho_Chi_Minh": "hanoi",
+    "Asia/Hong_Kong": "гонконг, 香港",
+    "Asia/Kolkata": "delhi, new delhi, mumbai, bangalore, bengaluru, chennai, дели",
+    "Asia/Novosibirsk": "новосибирск",
+    "Asia/Shanghai": "beijing, shenzhen, guangzhou, chengdu, china, пекин, шанхай, 北京, 上海, 深圳, 广州, 中国",
+    "Asia/Tokyo": "osaka, kyoto, jst, токио, 东京",
+    "Asia/Vladivostok": "владивосток",
+    "Asia/Yekaterinburg": "екатеринбург",
+    "Europe/Berlin": "munich, frankfurt, hamburg, germany, cest, берлин, 柏林",
+    "Europe/Istanbul": "ankara, стамбул",
+    "Europe/London": "uk, united kingdom, england, edinburgh, лондон, 伦敦",
+    "Europe/Madrid": "barcelona",
+    "Europe/Moscow": "saint petersburg, st petersburg, kazan, msk, москва, санкт-петербург, казань, 莫斯科",
+    "Europe/Paris": "париж, 巴黎",
+    "Europe/Rome": "milan, рим",
+    "Europe/Zurich": "geneva, bern",
+}
+_UNITS = {
+    "seconds": "s|secs?|seconds?|сек\\w*|秒钟?",
+    "minutes": "m|mins?|minutes?|мин\\w*|分钟?",
+    "hours": "h|hrs?|hours?|час\\w*|个?小时",
+    "days": "d|days?|день|дн\\w+|天",
+    "weeks": "w|weeks?|недел\\w+|周|个?星期",
+    "months": "months?|месяц\\w*|个月",
+    "years": "y|years?|год\\w*|лет|年",
+}
+_COUNTING = (
+    "one two three four five six seven eight nine ten eleven twelve",
+    "один два три четыре пять шесть семь восемь девять десять",
+    "一 二 三 四 五 六 七 八 九 十",
+)
+_AMOUNTS = {"a": 1.0, "an": 1, "half an": 0.5, "half a": 0.5, "两": 2, "半": 0.5, "две": 2}
+_AMOUNTS |= {word: n for words in _COUNTING for n, word in enumerate(words.split(), 1)}
+_SPAN = re.compile(
+    rf"(\d+(?:\.\d+)?|{'|'.join(sorted(_AMOUNTS, key=len, reverse=True))})\s*"
+    rf"(?:{'|'.join(f'(?P<{unit}>{names})' for unit, names in _UNITS.items())})(?![a-zа-я])"
+)
+_BACKWARDS = re.compile(r"^\s*[-−]|\b(?:ago|before|earlier|назад)\b|以?前")
+_FILLER = re.compile(r"\b(?:in|after|later|from|now|and|none|0|через|и)\b|以?后|[+,\s]")
+_DAYS = {"tomorrow": "1 day", "yesterday": "-1 day", "today": ""}
+
+
+def _plain(name: str) -> str:
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    return "".join(each for each in letters if each.isalnum() or each in "/+")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    names = sorted(available_timezones(), key=lambda name: name.startswith("Etc/"))
+    zones = {_plain(name.rpartition("/")[2]): name for name in names if "Etc/GMT" not in name}
+    zones |= {_plain(name): name for name in names if "Etc/GMT" not in name}
+    zones |= {_plain(n): zone for zone, more in _OTHER_NAMES.items() for n in more.split(",")}
+    by_country: dict[str, list[str]] = {}
+    for code, _, zone, *_ in _table("zone.tab"):
+        by_country.setdefault(code, []).append(zone)
+    for code, country in _table("iso3166.tab"):
+        if len(by_country.get(code, ())) == 1:
+            zones.setdefault(_plain(country), by_country[code][0])
+    return zones
+
+
+def _table(name: str) -> list[list[str]]:
+    lines = files("tzdata.zoneinfo").joinpath(name).read_text(encoding="utf-8").splitlines()
+    return [line.split("\t") for line in lines if not line.startswith("#")]
+
+
+def _zone(place: str) -> tzinfo | None:
+    """None for this machine's own."""
+    place = place.strip()[:100]
+    if place.casefold() in ("", "local", "here"):
+        return None
+    if fixed := re.fullmatch(r"(?i)(?:UTC|GMT)? ?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", place):
+        offset = timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0))
+        return timezone(-offset if fixed[1] == "-" else offset)
+    if place in available_timezones() and "/" in place:
+        return ZoneInfo(place)
+    for name in (place, place.rpartition("/")[2]):
+        if _plain(name) in _zones():
+            return ZoneInfo(_zones()[_plain(name)])
+    city = _plain(place.partition(",")[0])
+    nearest = dict.fromkeys(_zones()[each] for each in get_close_matches(city, _zones(), n=2))
+    hint = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
+    raise ToolException(f"{place!r} is not a known place. Give its IANA time zone.{hint}")
+
+
+def _shifted(moment: datetime, offset: str) -> datetime:
+    text = offset.strip().casefold()[:200]
+    text = _DAYS.get(text, text)
+    sign = -1 if _BACKWARDS.search(text) else 1
+    if _FILLER.sub("", _BACKWARDS.sub("", _SPAN.sub(" ", text))):
+        raise ToolException(f"cannot read the offset {offset!r}. Write it as '2 hours' or '-1 day'.")
+    for span in _SPAN.finditer(text):
+        amount, unit = sign * float(_AMOUNTS.get(span[1], span[1])), str(span.lastgroup)
+        if unit in ("months", "years"):
+            months = amount * (12 if unit == "years" else 1)
+            if not months.is_integer():
+                raise ToolException("give a whole number of months, or give days.")
+            year, month = divmod(moment.year * 12 + moment.month - 1 + int(months), 12)
+            day = min(moment.day, calendar.monthrange(year, month + 1)[1])
+            moment = moment.replace(year, month + 1, day)
+        elif unit in ("days", "weeks"):
+            moment += timedelta(**{unit: amount})
+        else:
+            # Hours pass in real time, also over a change of the clocks.
+            moment = (moment.astimezone(UTC) + timedelta(**{unit: amount})).astimezone(moment.tzinfo)
+    return moment
+
+
+def time_at(now: datetime, place: str, offset: str) -> str:
+    zone = _zone(place)
+    try:
+        moment = _shifted(now.astimezone(zone), offset).astimezone(UTC).astimezone(zone)
+    except (OverflowError, ValueError):
+        raise ToolException("the offset is too large.") from None
+    label = f"{moment.tzinfo}, UTC{moment.isoformat()[-6:]}" if zone else "local time"
+    return f"{moment:%H:%M on %A, %Y-%m-%d} ({label})"
+
+
+@tool(effect="read")
+def current_time(
+    timezone: Annotated[str, "A city or an IANA time zone."] = "",
+    offset: Annotated[str, "How long from now, with its unit. Leave out for now."] = "",
+) -> str:
+    """Get the date and time in a place, now or later."""
+    return time_at(datetime.now(UTC), timezone, offset)

@@ -1,0 +1,1 @@
+"""Questions to databases and data files."""

@@ -1,0 +1,58 @@
+"""Fetching a result's first rows, and writing them out for the model."""
+
+import time
+from typing import Any
+
+from thinkact.text import counted, shorten
+from thinkact.tools.sql.catalog import Rows
+
+MOST_ROWS = 50
+_MOST_CHARS = 4000
+_CELL_CHARS = 200
+_COUNTED_ROWS = 100_000
+_COUNTING_SECONDS = 2
+
+
+def gather(cursor: Any, most_rows: int) -> Rows:
+    """From a DB-API cursor. The rows that are not kept are counted, if that is quick."""
+    rows = list(cursor.fetchmany(most_rows))
+    result = Rows([each[0] for each in cursor.description or ()], rows, len(rows))
+    deadline = time.monotonic() + _COUNTING_SECONDS
+    while len(rows) == most_rows and (more := cursor.fetchmany(100)):
+        result.total += len(more)
+        if result.total > _COUNTED_ROWS or time.monotonic() > deadline:
+            result.total_is_exact = False
+            break
+    return result
+
+
+def written(result: Rows) -> str:
+    header = " | ".join(result.columns)
+    if not result.rows:
+        return f"0 rows (columns: {header})"
+    if result.total == 1:
+        # Small models take a lone number under a heading for the count of rows.
+        room = max(_CELL_CHARS, _MOST_CHARS // len(result.columns))
+        pairs = zip(result.columns, result.rows[0], strict=True)
+        return "1 row:\n" + "\n".join(f"{name} = {_cell(value, room)}" for name, value in pairs)
+    lines, size = [], len(header)
+    for row in result.rows:
+        line = " | ".join(_cell(value, _CELL_CHARS).replace("|", "\\|") for value in row)
+        size += len(line)
+        if size > _MOST_CHARS and lines:
+            break
+        lines.append(line)
+    total = ("" if result.total_is_exact else "At least ") + counted(result.total, "row")
+    if len(lines) < result.total:
+        total += f", cut to the first {len(lines)} (aggregate, filter or use OFFSET for the rest)"
+    return "\n".join((f"{total}:", header, *lines))
+
+
+def _cell(value: Any, room: int) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bytes | memoryview):
+        return f"<{counted(len(value), 'byte')}>"
+    # Fifteen digits hide the noise that sums of floats gather.
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    return shorten(text, room).replace("\r\n", "\\n").replace("\n", "\\n")
