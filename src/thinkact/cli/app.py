@@ -127,7 +127,9 @@ def _on_threads(
         from thinkact.cli.thread_commands import ThreadCommands
 
         given = context.obj
-        with ThreadCommands.on(journal or given["journal"], as_json or given["as_json"]) as commands:
+        with ThreadCommands.on(
+            journal or given["journal"], as_json or given["as_json"]
+        ) as commands:
             getattr(commands, command)(*arguments)
 
 

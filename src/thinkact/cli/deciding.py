@@ -9,7 +9,10 @@ from thinkact.errors import SetupError
 from thinkact.text import printable_json
 
 _KEYS = {
-    "approval": ("Run it? [y]es, [n]o, [e]dit, [l]ater: ", {"y": "approve", "n": "reject", "e": "edit"}),
+    "approval": (
+        "Run it? [y]es, [n]o, [e]dit, [l]ater: ",
+        {"y": "approve", "n": "reject", "e": "edit"},
+    ),
     "unknown_outcome": (
         "Check, then say: it is [d]one, [r]etry it, [s]kip it, [l]ater: ",
         {"d": "done", "r": "retry", "s": "reject"},
@@ -74,7 +77,11 @@ def ask(display: Display, pending: dict[str, Any]) -> dict[str, Any] | None:
     while True:
         try:
             word = read_line(prompt).strip().lower()
-            key = word[:1] if word in ("yes", "no", "edit", "done", "retry", "skip", "later") else word
+            key = (
+                word[:1]
+                if word in ("yes", "no", "edit", "done", "retry", "skip", "later")
+                else word
+            )
             if key == "l":
                 return None
             if keys.get(key) == "edit":

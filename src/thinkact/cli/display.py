@@ -41,7 +41,9 @@ def question_text(pending: dict[str, Any]) -> str:
 class Display(logging.Handler):
     """Also shows the library's warnings, between the lines of a reply."""
 
-    def __init__(self, progress: TextIO, *, as_json: bool = False, journal: str | None = None) -> None:
+    def __init__(
+        self, progress: TextIO, *, as_json: bool = False, journal: str | None = None
+    ) -> None:
         super().__init__()
         self.as_json = as_json
         self._console = Console(file=progress, highlight=False, soft_wrap=True)
@@ -120,7 +122,9 @@ class Display(logging.Handler):
         streamed, self._streamed = self._streamed, {"Thought": "", "": ""}
         if message.tool_calls and not streamed[""]:
             thought = "\n".join(filter(None, (thought, text)))
-        if (rest := thought.removeprefix(streamed["Thought"])).strip() and self._open_label == "Thought":
+        if (
+            rest := thought.removeprefix(streamed["Thought"])
+        ).strip() and self._open_label == "Thought":
             self._stream("Thought", rest)
         elif thought.strip() and not streamed["Thought"]:
             self._line(prefix, "Thought", thought)
@@ -128,7 +132,9 @@ class Display(logging.Handler):
         self._end_line()
         self._last_answer = streamed[""]
         for call in message.tool_calls:
-            self._line(prefix, "Action", shorten(call_text(call["name"], call["args"]), _SHOWN_CHARS))
+            self._line(
+                prefix, "Action", shorten(call_text(call["name"], call["args"]), _SHOWN_CHARS)
+            )
         if prefix and not message.tool_calls:
             self._line(prefix, "Answer", text)
 

@@ -26,7 +26,9 @@ Journal = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.", rich_help_panel="Run")]
 Thread = Annotated[
     str | None,
-    typer.Option(metavar="ID", help="The thread to use. Default: a new one.", rich_help_panel="Run"),
+    typer.Option(
+        metavar="ID", help="The thread to use. Default: a new one.", rich_help_panel="Run"
+    ),
 ]
 
 _SETTINGS = {
@@ -35,7 +37,9 @@ _SETTINGS = {
     "protocol": _option(str, "Model", "P", "auto (the default), native, json or text."),
     "system": _option(str, "Model", "TEXT", "Replaces the system prompt."),
     "context_tokens": _option(int, "Model", "N", "The model's context window."),
-    "data": _option(list[str], "Tools", "FILE|URL", "A database or data file to query; repeatable."),
+    "data": _option(
+        list[str], "Tools", "FILE|URL", "A database or data file to query; repeatable."
+    ),
     "workdir": _option(str, "Tools", "DIR", "The folder whose files may be read and appended to."),
     "smtp": _option(str, "Tools", "URL", "Send mail through smtp:// or smtps://USER@HOST:PORT."),
     "outbox": _option(str, "Tools", "DIR", "Leave mail in this folder as .eml files."),

@@ -57,7 +57,9 @@ class ThreadCommands:
             table.add_column(heading, no_wrap=True)
         table.add_column("Task")
         for row in rows:
-            row.update(updated=row["updated"][:16].replace("T", " "), task=one_line(row["task"], 60))
+            row.update(
+                updated=row["updated"][:16].replace("T", " "), task=one_line(row["task"], 60)
+            )
             table.add_row(*(Text(printable(cell)) for cell in row.values()))
         return Console().print(table)
 
@@ -66,7 +68,9 @@ class ThreadCommands:
         if self.as_json:
             return print(printable_json(result.as_json()))
         display = Display(sys.stdout)
-        for number, step in enumerate(steps_of(messages_of(latest_checkpoint(self.journal, thread)))):
+        for number, step in enumerate(
+            steps_of(messages_of(latest_checkpoint(self.journal, thread)))
+        ):
             for message in step:
                 display.show(message, prefix=f"{number:>3} ")
         display.say(f"Status: {result.status}")

@@ -22,7 +22,9 @@ from thinkact.journal.contract import Effect
 Handler = Callable[[ToolCallRequest], Any]
 
 _NEVER_CONNECTED = re.compile(r"\b(ConnectionRefusedError|ConnectError|ConnectTimeout|gaierror)\b")
-_LINK_LOST = re.compile(r"Timeout|Connection|Disconnected|RemoteProtocolError|ReadError|IncompleteRead")
+_LINK_LOST = re.compile(
+    r"Timeout|Connection|Disconnected|RemoteProtocolError|ReadError|IncompleteRead"
+)
 
 _key: ContextVar[str] = ContextVar("thinkact_idempotency_key")
 # The event loop holds tasks weakly, and a write that is late should still be heard.
@@ -108,7 +110,11 @@ class Attempt:
         except (Exception, SystemExit) as error:
             if isinstance(error, OutcomeUnknown | Cancelled | LockLost):
                 raise
-            if effect.kind == "write" and not isinstance(error, ToolException) and _lost_link(error):
+            if (
+                effect.kind == "write"
+                and not isinstance(error, ToolException)
+                and _lost_link(error)
+            ):
                 raise OutcomeUnknown(error_text(error)) from error
             failure = error if isinstance(error, Exception) else RuntimeError(f"exit: {error}")
             told = about(effect, "error", error_text(failure))
@@ -142,7 +148,9 @@ def _forget(work: asyncio.Future[Any]) -> None:
 def _is_async(tool: BaseTool) -> bool:
     if isinstance(tool, StructuredTool | Tool):
         return tool.coroutine is not None
-    return any(getattr(type(tool), name) is not getattr(BaseTool, name) for name in ("_arun", "ainvoke"))
+    return any(
+        getattr(type(tool), name) is not getattr(BaseTool, name) for name in ("_arun", "ainvoke")
+    )
 
 
 def _finish_without_loop(coroutine: Any) -> Any:

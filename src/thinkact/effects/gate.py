@@ -178,7 +178,11 @@ class _Passage:
             effect.status = "waiting"
             yield from flow.offload(ledger.record, effect)
         was_started = effect.is_unknown
-        apply(ask(self.run, effect, reason, self.tool, has_own_task=self.gate.task_per_call), effect, reason)
+        apply(
+            ask(self.run, effect, reason, self.tool, has_own_task=self.gate.task_per_call),
+            effect,
+            reason,
+        )
         if was_started:
             # Refused if the result came in meanwhile, which then settles the question.
             yield from flow.offload(ledger.record_outcome, effect)
@@ -199,7 +203,9 @@ class _Passage:
         effect.status, effect.attempts = "started", effect.attempts + 1
         run.accounted_for.add(effect.call_id)
         yield from flow.offload(run.ledger.record, effect)
-        request = self.request.override(tool_call={**self.request.tool_call, "args": effect.arguments})
+        request = self.request.override(
+            tool_call={**self.request.tool_call, "args": effect.arguments}
+        )
         attempt = Attempt(run, replace(effect), request, self.gate.result_chars)
         return (yield from attempt.within(seconds, handler))
 

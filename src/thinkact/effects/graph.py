@@ -38,7 +38,9 @@ def durable(graph: Graph) -> Graph:
 
 
 class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
-    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
+    def stream(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Iterator[Any]:
         return flow.stream(self._run(input, config, options))
 
     def astream(
@@ -66,7 +68,9 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         finally:
             yield from _unlock(lease)
 
-    def _run(self, given: Any, config: RunnableConfig | None, options: dict[str, Any]) -> Flow[None]:
+    def _run(
+        self, given: Any, config: RunnableConfig | None, options: dict[str, Any]
+    ) -> Flow[None]:
         plain, (run, is_nested) = super(), self._open(config)
         if run.locks and not is_nested:
             options["durability"] = "sync"
@@ -108,7 +112,11 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _open(self, config: RunnableConfig | None) -> tuple[Run, bool]:
         """The run, and whether it is inside another graph and so on that graph's thread."""
         config = config or {}
-        own = {**(self.config or {}).get("configurable", {}), **config, **config.get("configurable", {})}
+        own = {
+            **(self.config or {}).get("configurable", {}),
+            **config,
+            **config.get("configurable", {}),
+        }
         given = own if "thread_id" in own else {**ensure_config().get("configurable", {}), **own}
         is_nested = CONFIG_KEY_CHECKPOINTER in given and bool(given.get("checkpoint_ns"))
         if is_nested and (outer := active_run.get()):

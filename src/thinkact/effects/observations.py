@@ -88,7 +88,9 @@ def presentable(result: Any, effect: Effect, size: int) -> Any:
     if isinstance(result, Command) and isinstance(result.update, dict):
         if not isinstance(messages := result.update.get("messages"), list):
             return result
-        return replace(result, update={**result.update, "messages": presentable(messages, effect, size)})
+        return replace(
+            result, update={**result.update, "messages": presentable(messages, effect, size)}
+        )
     if not isinstance(result, ToolMessage) or result.tool_call_id != effect.call_id:
         return result
     content, metadata = sendable(result.content), dict(result.response_metadata)

@@ -47,7 +47,11 @@ def judge(effect: Effect, run: Run, messages: Sequence[BaseMessage], is_gated: b
     if effect.kind == "write" and (first := _twin_in_same_step(effect, messages)):
         return Verdict(about(effect, "skipped", f"Not run: it is the same as the call {first}."))
     # The same call with other arguments: a middleware, or an edit of the state, changed them.
-    twins += [each for each in run.ledger.of_call(run.thread, effect.call_id) if not _is_same(each, effect) and each.is_unknown]
+    twins += [
+        each
+        for each in run.ledger.of_call(run.thread, effect.call_id)
+        if not _is_same(each, effect) and each.is_unknown
+    ]
     unsettled = [each for each in twins if each.is_unknown]
     if effect.kind != "write":
         unsettled = [each for each in unsettled if each.call_id not in run.accounted_for]

@@ -139,7 +139,12 @@ class Checkpoints:
     ) -> None:
         with self._locks.writing(at.thread) as (connection, thread):
             values = Values(Blobs(self._database, connection, thread.family), serde)
-            key = {"thread": thread.id, "namespace": at.namespace, "checkpoint": at.id, "task": task}
+            key = {
+                "thread": thread.id,
+                "namespace": at.namespace,
+                "checkpoint": at.id,
+                "task": task,
+            }
             entries = {}
             if earlier := connection.execute(_TASK_WRITES, key).first():
                 entries = {entry[0]: entry for entry in from_body(earlier.body)[1]}

@@ -39,7 +39,9 @@ class Database:
         if text.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
             self.engine = _postgres_engine(text)
         elif ("://" in text and not text.startswith("sqlite:///")) or text in ("", ":memory:"):
-            raise SetupError(f"A journal is a file path or a postgresql:// URL, not {self.label!r}.")
+            raise SetupError(
+                f"A journal is a file path or a postgresql:// URL, not {self.label!r}."
+            )
         else:
             self.path = Path(text.removeprefix("sqlite:///")).expanduser().resolve()
             self.engine = _sqlite_engine(self.path)
@@ -172,7 +174,9 @@ class Database:
 
 @cache
 def _insert_if_new(table: sa.Table, *, is_sqlite: bool) -> sa.Executable:
-    return (sqlite.insert(table) if is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()
+    return (
+        sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+    ).on_conflict_do_nothing()
 
 
 @cache

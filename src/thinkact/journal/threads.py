@@ -56,9 +56,13 @@ class Threads:
             if not (old := self.locks.existing_row(connection, source)):
                 return
             new = self.locks.row(connection, target)
-            if connection.scalar(sa.select(threads.c.id).where(threads.c.id == new.id, _HAS_CHECKPOINTS)):
+            if connection.scalar(
+                sa.select(threads.c.id).where(threads.c.id == new.id, _HAS_CHECKPOINTS)
+            ):
                 raise SetupError(f"The thread {target!r} exists already. Choose another id.")
-            settings = connection.scalar(sa.select(threads.c.settings).where(threads.c.id == old.id))
+            settings = connection.scalar(
+                sa.select(threads.c.settings).where(threads.c.id == old.id)
+            )
             change = threads.update().where(threads.c.id == new.id)
             connection.execute(change.values(family=old.family, settings=settings))
             for table, within in (

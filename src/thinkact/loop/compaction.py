@@ -14,7 +14,13 @@ from thinkact import flow
 from thinkact.errors import Cancelled
 from thinkact.flow import Flow
 from thinkact.loop.view import SHRUNK_CHARS, View, position, shrunk_to
-from thinkact.protocols.usage import Meter, current_meter, message_tokens, prompt_tokens, text_tokens
+from thinkact.protocols.usage import (
+    Meter,
+    current_meter,
+    message_tokens,
+    prompt_tokens,
+    text_tokens,
+)
 from thinkact.text import one_line
 
 # Shares of the budget. Going well below it keeps compactions, and so cache misses, rare.
@@ -112,7 +118,8 @@ class Compaction:
         token = current_meter.set(meter)
         try:
             reply = yield from flow.wait(
-                lambda: self.model.invoke(prompt, config), lambda: self.model.ainvoke(prompt, config)
+                lambda: self.model.invoke(prompt, config),
+                lambda: self.model.ainvoke(prompt, config),
             )
         finally:
             current_meter.reset(token)
@@ -126,7 +133,9 @@ class Compaction:
         rest = [each for each in reversed(messages) if not isinstance(each, HumanMessage)]
         lines = "\n".join(one_line(_as_line(each), SHRUNK_CHARS) for each in (*said, *rest[:100]))
         excerpts = _within(lines, self.budget * _SUMMARY * 1.5)
-        return f"{len(messages)} messages are not shown and not yet summarised. From them:\n{excerpts}"
+        return (
+            f"{len(messages)} messages are not shown and not yet summarised. From them:\n{excerpts}"
+        )
 
 
 def _as_line(message: BaseMessage) -> str:

@@ -33,7 +33,9 @@ class Limits:
         for each in fields(self):
             value = getattr(self, each.name)
             may_be_none = each.name not in ("tool_seconds", "result_chars")
-            if not ((value is None and may_be_none) or (isinstance(value, int | float) and value > 0)):
+            if not (
+                (value is None and may_be_none) or (isinstance(value, int | float) and value > 0)
+            ):
                 raise SetupError(f"The limit {each.name} must be a positive number, not {value!r}.")
 
 
@@ -56,7 +58,9 @@ class Spent:
         for message in reversed(messages):
             stamp = message.response_metadata.get(STAMP) if isinstance(message, AIMessage) else None
             if stamp:
-                return cls(**{each.name: stamp[each.name] for each in fields(cls) if each.name in stamp})
+                return cls(
+                    **{each.name: stamp[each.name] for each in fields(cls) if each.name in stamp}
+                )
             if isinstance(message, HumanMessage):
                 task = task or message
                 if not is_under_way:

@@ -215,7 +215,9 @@ def _ending_if_direct(request: ToolCallRequest, result: Any) -> Any:
         return result
     direct = {each.name for each in request.runtime.tools if each.return_direct}
     messages: Any = messages_in(request.state)
-    step: BaseMessage | None = next((m for m in reversed(messages) if isinstance(m, AIMessage)), None)
+    step: BaseMessage | None = next(
+        (m for m in reversed(messages) if isinstance(m, AIMessage)), None
+    )
     if any(call["name"] not in direct for call in getattr(step, "tool_calls", ())):
         return result
     if isinstance(result, ToolMessage) and result.status == "error":

@@ -34,7 +34,9 @@ class View:
     def latest(cls, messages: Sequence[BaseMessage]) -> "View":
         for message in reversed(messages):
             if stored := message.response_metadata.get(VIEW):
-                return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+                return cls(
+                    **{each.name: stored[each.name] for each in fields(cls) if each.name in stored}
+                )
         return cls()
 
     def stored(self) -> dict[str, Any]:

@@ -64,7 +64,9 @@ class Window(AgentMiddleware[Any, Any]):
 
     def _fit(self, request: ModelRequest[Any], handler: Any) -> Flow[ModelResponse[Any]]:
         model, messages = self.wrapped(request.model), request.messages
-        window = self.limits.context_tokens or (yield from flow.offload(lambda: model.traits.window))
+        window = self.limits.context_tokens or (
+            yield from flow.offload(lambda: model.traits.window)
+        )
         system = [request.system_message] if request.system_message else []
         fixed = prompt_tokens(system, (s.as_function() for s in map(schema_of, request.tools) if s))
         last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)

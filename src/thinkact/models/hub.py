@@ -31,7 +31,7 @@ def list_files(repo: str) -> list[str]:
 def download(repo: str, name: str, target: Path, progress: Callable[[int, int], None]) -> None:
     """Fetch one file, going on from where an earlier try stopped."""
     if target.exists():
-        return
+        return None
     target.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(cached := hub.try_to_load_from_cache(repo, name), str):
         try:

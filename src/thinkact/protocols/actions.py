@@ -194,7 +194,11 @@ def _from_one_value(text: str, schema: ToolSchema | None) -> dict[str, Any]:
 def _positional(values: list[Any], schema: ToolSchema | None) -> dict[str, Any]:
     if schema is None:
         return {f"input_{position}": value for position, value in enumerate(values, 1)}
-    if len(values) == 1 and isinstance(values[0], dict) and values[0].keys() <= schema.properties.keys():
+    if (
+        len(values) == 1
+        and isinstance(values[0], dict)
+        and values[0].keys() <= schema.properties.keys()
+    ):
         return dict(values[0])
     names = sorted(schema.properties, key=lambda name: name not in schema.required)
     if len(values) > len(names):

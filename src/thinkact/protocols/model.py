@@ -176,14 +176,18 @@ def _step(
 
 def _sendable(message: BaseMessage) -> BaseMessage:
     content = sendable(message.content)
-    return message if content == message.content else message.model_copy(update={"content": content})
+    return (
+        message if content == message.content else message.model_copy(update={"content": content})
+    )
 
 
 def _finished(message: AIMessage, step: Step) -> AIMessage:
     """Give each call an id of ours and its tool's real name, and mend its wrapping."""
     content = sendable(message.content)
     extras = sendable(message.additional_kwargs)
-    blocks = [each for each in content if isinstance(each, dict) and each.get("type") in _CALL_BLOCKS]
+    blocks = [
+        each for each in content if isinstance(each, dict) and each.get("type") in _CALL_BLOCKS
+    ]
     for position, call in enumerate(message.tool_calls):
         theirs, ours = call["id"], new_call_id()
         name, arguments = known_name(call["name"], step.schemas), sendable(call["args"])

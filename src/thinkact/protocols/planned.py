@@ -51,11 +51,15 @@ def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
     plan: list[str] = list(steps[-1].additional_kwargs.get(_PLAN, [])) if steps else []
     failed = [each for each in results if each.status == "error"]
     if not steps:
-        reply, calls = yield from _ask_calls(step, asker, step.callable, optional=not step.must_call)
+        reply, calls = yield from _ask_calls(
+            step, asker, step.callable, optional=not step.must_call
+        )
         calls, plan = _split_off_dependent(calls, step.messages)
     elif any(each.tool_call_id == call["id"] for each in failed for call in steps[-1].tool_calls):
         # What was planned next must not run on a result that never came.
-        tools = [each for each in step.callable if each.name not in plan or each.name == done[-1]["name"]]
+        tools = [
+            each for each in step.callable if each.name not in plan or each.name == done[-1]["name"]
+        ]
         tools = tools if len(failed) < _MOST_FAILURES else []
         reply, calls = yield from _ask_calls(step, asker, tools, most=1, optional=True)
         calls = [call for call in calls if as_written([call])[0] not in as_written(done)]
@@ -138,7 +142,9 @@ def _ask_answer(step: Step, asker: Asker) -> Flow[AIMessage]:
     messages = step.corrected
     if isinstance(messages[-1], ToolMessage):
         messages = [*messages, HumanMessage("Using these results, reply to me in plain words.")]
-    turns = plain_turns(messages, "", lambda each: "" if each.tool_calls else each.text, write_finding)
+    turns = plain_turns(
+        messages, "", lambda each: "" if each.tool_calls else each.text, write_finding
+    )
     reply = yield from asker.ask(turns, lambda so_far: Visible(answer=so_far), **step.options)
     check_answer(reply, reply.text)
     return rewritten(reply, answer=reply.text.strip())
@@ -151,7 +157,9 @@ def as_written(calls: Sequence[ToolCall]) -> list[dict[str, Any]]:
 def _write_step(message: AIMessage) -> str:
     if not message.tool_calls:
         return message.text
-    return f"<tool_call>{json.dumps(as_written(message.tool_calls), ensure_ascii=False)}</tool_call>"
+    return (
+        f"<tool_call>{json.dumps(as_written(message.tool_calls), ensure_ascii=False)}</tool_call>"
+    )
 
 
 def write_result(result: ToolMessage) -> str:

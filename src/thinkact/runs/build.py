@@ -89,8 +89,10 @@ def load_tools(path: Path) -> list[BaseTool]:
         plain = [
             each
             for each in public
-            if inspect.isfunction(each) and each.__module__ == module.__name__
-            and each not in wrapped and each.__name__ != "main"
+            if inspect.isfunction(each)
+            and each.__module__ == module.__name__
+            and each not in wrapped
+            and each.__name__ != "main"
         ]
         listed = made + ([each for each in plain if each.__doc__] or ([] if made else plain))
     if not listed:

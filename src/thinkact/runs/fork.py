@@ -63,7 +63,9 @@ def fork(
             agent.update_state(runner.config, {"messages": changes}, as_node=node)
 
 
-def _first_holding(journal: Journal, saved: CheckpointTuple, ids: set[str | None]) -> CheckpointTuple:
+def _first_holding(
+    journal: Journal, saved: CheckpointTuple, ids: set[str | None]
+) -> CheckpointTuple:
     while saved.parent_config and (parent := journal.get_tuple(saved.parent_config)):
         if not ids <= {each.id for each in parent.checkpoint["channel_values"].get("messages", [])}:
             break

@@ -104,7 +104,11 @@ def _stop_reason(saved: CheckpointTuple, messages: list[BaseMessage]) -> str | N
 def _interrupts(saved: CheckpointTuple) -> list[Interrupt]:
     writes = saved.pending_writes or []
     finished = {task for task, channel, _ in writes if not channel.startswith("__")}
-    raised = (value for task, channel, value in writes if channel == "__interrupt__" and task not in finished)
+    raised = (
+        value
+        for task, channel, value in writes
+        if channel == "__interrupt__" and task not in finished
+    )
     return [each for value in raised for each in value]
 
 

@@ -101,7 +101,9 @@ def _news(mode: str, event: Any) -> list[BaseMessage]:
         return [event[0]] if isinstance(event[0], AIMessageChunk) else []
     if event.get("__metadata__", {}).get("cached"):
         return []
-    updates = [one for each in event.values() for one in (each if isinstance(each, list) else [each])]
+    updates = [
+        one for each in event.values() for one in (each if isinstance(each, list) else [each])
+    ]
     messages = [m for each in updates if isinstance(each, dict) for m in each.get("messages", ())]
     # After open calls were closed, the update holds the whole thread again.
     return messages[-1:] if messages and isinstance(messages[0], RemoveMessage) else messages

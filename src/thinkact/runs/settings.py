@@ -117,7 +117,9 @@ def _from_file() -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:
-        raise SetupError(f"Cannot read {CONFIG_FILE}: {error}. It must be TOML, in UTF-8.") from None
+        raise SetupError(
+            f"Cannot read {CONFIG_FILE}: {error}. It must be TOML, in UTF-8."
+        ) from None
 
 
 def _with_secrets(of_thread: dict[str, Any], ambient: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +127,9 @@ def _with_secrets(of_thread: dict[str, Any], ambient: dict[str, Any]) -> dict[st
     restored = {}
     for name, value in of_thread.items():
         candidates = _as_list(ambient.get(name))
-        whole = {without_secrets(str(c)): c for c in candidates} if isinstance(candidates, list) else {}
+        whole = (
+            {without_secrets(str(c)): c for c in candidates} if isinstance(candidates, list) else {}
+        )
         if name in Settings.model_fields:
             restored[name] = _each(lambda text, whole=whole: whole.get(text, text), value)
     return restored

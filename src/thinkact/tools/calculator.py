@@ -135,7 +135,9 @@ def _evaluate(node: ast.expr, source: str) -> Fraction:
         case ast.Call(func=ast.Name("percent"), args=[number]):
             return _evaluate(number, source) / 100
         case ast.Call(func=ast.Name(name), args=given, keywords=[]) if name in _FUNCTIONS:
-            listed = [each for one in given for each in (one.elts if isinstance(one, ast.List) else [one])]
+            listed = [
+                each for one in given for each in (one.elts if isinstance(one, ast.List) else [one])
+            ]
             return _bounded(_FUNCTIONS[name](*(_evaluate(each, source) for each in listed)))
         case ast.Tuple():
             raise ToolException("write numbers with a decimal point and no commas, as in 1234.5.")

@@ -114,7 +114,9 @@ def _shifted(moment: datetime, offset: str) -> datetime:
     text = _DAYS.get(text, text)
     sign = -1 if _BACKWARDS.search(text) else 1
     if _FILLER.sub("", _BACKWARDS.sub("", _SPAN.sub(" ", text))):
-        raise ToolException(f"cannot read the offset {offset!r}. Write it as '2 hours' or '-1 day'.")
+        raise ToolException(
+            f"cannot read the offset {offset!r}. Write it as '2 hours' or '-1 day'."
+        )
     for span in _SPAN.finditer(text):
         amount, unit = sign * float(_AMOUNTS.get(span[1], span[1])), str(span.lastgroup)
         if unit in ("months", "years"):
@@ -128,7 +130,9 @@ def _shifted(moment: datetime, offset: str) -> datetime:
             moment += timedelta(**{unit: amount})
         else:
             # Hours pass in real time, also over a change of the clocks.
-            moment = (moment.astimezone(UTC) + timedelta(**{unit: amount})).astimezone(moment.tzinfo)
+            moment = (moment.astimezone(UTC) + timedelta(**{unit: amount})).astimezone(
+                moment.tzinfo
+            )
     return moment
 
 

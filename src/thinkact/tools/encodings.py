@@ -1,7 +1,6 @@
 """Telling the encoding of a text file as people save it."""
 
 import codecs
-import re
 from pathlib import Path
 
 _MARKS = (

@@ -21,7 +21,9 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
     try:
         root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise SetupError(f"Cannot use {workdir} as the working folder: {error.strerror}.") from error
+        raise SetupError(
+            f"Cannot use {workdir} as the working folder: {error.strerror}."
+        ) from error
 
     @tool(effect="write")
     def append_to_file(
@@ -111,7 +113,9 @@ def _append(path: Path, name: str, text: str) -> None:
     try:
         data = text.replace("\n", line_end).encode(encoding.removesuffix("-sig"))
     except UnicodeEncodeError:
-        raise ToolException(f"{name!r} is in {encoding}, which cannot hold this text. Use another file.") from None
+        raise ToolException(
+            f"{name!r} is in {encoding}, which cannot hold this text. Use another file."
+        ) from None
     path.parent.mkdir(parents=True, exist_ok=True)
     # No following of a link that has appeared since the path was checked.
     flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)

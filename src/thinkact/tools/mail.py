@@ -56,7 +56,9 @@ def email_tool(
 
     @tool(effect="write", timeout=10 * _SOCKET_SECONDS)
     def send_email(
-        to: Annotated[str, Field(description="The address.", json_schema_extra={"format": "email"})],
+        to: Annotated[
+            str, Field(description="The address.", json_schema_extra={"format": "email"})
+        ],
         subject: Annotated[str, "The subject line."],
         body: Annotated[str, "The message, in plain text."],
     ) -> str:
@@ -164,7 +166,9 @@ class _Server:
             except smtplib.SMTPDataError as error:
                 code, reply = error.smtp_code, error.smtp_error  # type: ignore[assignment]
             except OSError as error:
-                raise OutcomeUnknown(f"the link dropped while the mail was sent ({error})") from None
+                raise OutcomeUnknown(
+                    f"the link dropped while the mail was sent ({error})"
+                ) from None
             if code >= 400:
                 raise ToolException(f"nothing was sent: the server said {_said(code, reply)}.")
             if code != 250:
@@ -181,7 +185,9 @@ class _Server:
         name = socket.gethostname()
         if self.implicit_tls:
             trust = ssl.create_default_context()
-            return smtplib.SMTP_SSL(self.host, self.port, name, timeout=_SOCKET_SECONDS, context=trust)
+            return smtplib.SMTP_SSL(
+                self.host, self.port, name, timeout=_SOCKET_SECONDS, context=trust
+            )
         return smtplib.SMTP(self.host, self.port, name, timeout=_SOCKET_SECONDS)
 
     def _secure_and_log_in(self, link: smtplib.SMTP) -> None:
@@ -191,7 +197,9 @@ class _Server:
             link.ehlo()
         if self.user:
             if not isinstance(link.sock, ssl.SSLSocket):
-                raise smtplib.SMTPException("it offers no TLS, and a password never goes in the clear")
+                raise smtplib.SMTPException(
+                    "it offers no TLS, and a password never goes in the clear"
+                )
             link.login(self.user, self.password)
 
     def _explain(self, error: Exception) -> str:
@@ -210,7 +218,9 @@ def _address(
     if code != 250:
         raise ToolException(f"nothing was sent: the sender was refused with {_said(code, reply)}.")
     answers = {each: link.rcpt(each) for each in recipients}
-    refused = {each: _said(*answer) for each, answer in answers.items() if answer[0] not in (250, 251)}
+    refused = {
+        each: _said(*answer) for each, answer in answers.items() if answer[0] not in (250, 251)
+    }
     if len(refused) == len(recipients):
         reasons = "; ".join(f"{each} was refused with {why}" for each, why in refused.items())
         raise ToolException(f"nothing was sent: {reasons}.")

@@ -36,7 +36,9 @@ def named_in(query: str, tables: Sequence[Table]) -> list[Table]:
 
 def advise(error: str, query: str, tables: Sequence[Table], seconds: float) -> str:
     if _STOPPED.search(error):
-        return f"the query was stopped after {seconds:g} s. Make it simpler, or bound its recursion."
+        return (
+            f"the query was stopped after {seconds:g} s. Make it simpler, or bound its recursion."
+        )
     if _NOT_READING.search(error):
         return "this tool only reads: write one SELECT query. Nothing was changed."
     if found := _NO_TABLE.search(error):

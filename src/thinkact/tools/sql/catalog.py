@@ -33,7 +33,9 @@ class Table:
     def take_samples(self, rows: Sequence[Sequence[Any]]) -> None:
         self.sampled_rows = len(rows)
         for column, values in zip(self.columns, zip(*rows, strict=True), strict=False):
-            plain = (v for v in values if v not in (None, "") and not isinstance(v, bytes | list | dict))
+            plain = (
+                v for v in values if v not in (None, "") and not isinstance(v, bytes | list | dict)
+            )
             column.samples = list(dict.fromkeys(plain))
 
 

@@ -17,7 +17,14 @@ _READING = {
     sqlite3.SQLITE_FUNCTION,
     sqlite3.SQLITE_RECURSIVE,
 }
-_DESCRIBING = {"table_info", "table_xinfo", "table_list", "foreign_key_list", "index_list", "data_version"}
+_DESCRIBING = {
+    "table_info",
+    "table_xinfo",
+    "table_list",
+    "foreign_key_list",
+    "index_list",
+    "data_version",
+}
 
 
 def _only_reading(action: int, name: str | None, *_: str | None) -> int:

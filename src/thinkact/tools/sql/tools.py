@@ -16,13 +16,20 @@ from thinkact.tools.sql.sqlite import SqliteFile
 def sql_tools(*sources: str | os.PathLike[str], seconds: float = 30) -> list[BaseTool]:
     source = SqliteFile(Path(sources[0]))
     for table in source.tables:
-        table.take_samples(source.read(f"SELECT * FROM {quoted(table.name)} LIMIT {SAMPLED_ROWS}", SAMPLED_ROWS, 5).rows)
+        table.take_samples(
+            source.read(
+                f"SELECT * FROM {quoted(table.name)} LIMIT {SAMPLED_ROWS}", SAMPLED_ROWS, 5
+            ).rows
+        )
     for detail in (2, 1, 0):
         schema = "\n".join(describe(table, detail) for table in source.tables)
         if len(schema) < 1800:
             break
 
-    @tool(effect="read", description=f"Find, count or add up records in the user's database with a SQLite SELECT query. Tables:\n{schema}")
+    @tool(
+        effect="read",
+        description=f"Find, count or add up records in the user's database with a SQLite SELECT query. Tables:\n{schema}",
+    )
     def run_sql(query: Annotated[str, "The SQL query."]) -> str:
         try:
             if name := misquoted_column(query, source.tables):
