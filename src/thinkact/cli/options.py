@@ -47,7 +47,9 @@ _SETTINGS = {
     "allow_recipient": _option(
         list[str], "Tools", "ADDRESS", "Mail may go only to this address or @domain; repeatable."
     ),
+    "docs": _option(str, "Tools", "DIR", "A folder of text, Markdown, HTML and PDF to search."),
     "tools": _option(list[str], "Tools", "FILE.py", "Your own tools; repeatable."),
+    "only": _option(list[str], "Tools", "NAME,...", "Offer only these tools; repeatable."),
     "journal": Journal,
     "yes": _option(bool, "Run", "", "Approve writes. Never decides an unknown outcome.", "--yes"),
     "max_steps": _option(int, "Run", "N", "Most model calls in a run. Default: 25."),

@@ -61,6 +61,8 @@ def build_tools(settings: Settings) -> list[BaseTool]:
     tools: list[BaseTool] = []
     if settings.data:
         tools += ready_made.sql_tools(*settings.data)
+    if settings.docs:
+        tools += ready_made.document_tools(settings.docs)
     if settings.smtp or settings.outbox:
         mail = ready_made.email_tool(
             smtp=settings.smtp,
@@ -74,7 +76,16 @@ def build_tools(settings: Settings) -> list[BaseTool]:
         tools += ready_made.file_tools(settings.workdir)
     tools += [ready_made.calculate, ready_made.current_time]
     replaced = {each.name for each in own}
-    return [*own, *(each for each in tools if each.name not in replaced)]
+    return _chosen([*own, *(each for each in tools if each.name not in replaced)], settings.only)
+
+
+def _chosen(tools: list[BaseTool], only: list[str]) -> list[BaseTool]:
+    wanted = ",".join(only).replace(",", " ").split()
+    names = [each.name for each in tools]
+    for name in wanted:
+        if name not in names:
+            raise SetupError(f"--only names {name!r}, but the tools are: {', '.join(names)}.")
+    return [each for each in tools if each.name in wanted] if only else tools
 
 
 def load_tools(path: Path) -> list[BaseTool]:

@@ -15,7 +15,7 @@ from thinkact.text import without_secrets
 
 CONFIG_FILE = Path("thinkact.toml")
 _NOT_THE_THREADS = {"journal", "yes", "smtp_password"}
-_PATHS = ("data", "tools", "workdir", "outbox")
+_PATHS = ("data", "tools", "workdir", "outbox", "docs")
 # Giving one of these replaces the other, wherever that was set.
 _RIVALS = {"smtp": "outbox", "outbox": "smtp"}
 
@@ -44,7 +44,9 @@ class Settings(BaseSettings):
     outbox: str | None = None
     sender: str | None = None
     allow_recipient: Several = []
+    docs: str | None = None
     tools: Several = []
+    only: Several = []
 
     journal: str | None = None
     yes: bool = False

@@ -7,16 +7,18 @@ from thinkact.lazy import exporter
 if TYPE_CHECKING:
     from thinkact.tools.calculator import calculate
     from thinkact.tools.clock import current_time
+    from thinkact.tools.documents.tools import document_tools
     from thinkact.tools.files import file_tools
     from thinkact.tools.mail import email_tool
     from thinkact.tools.sql.tools import sql_tools
 
-__all__ = ["calculate", "current_time", "email_tool", "file_tools", "sql_tools"]
+__all__ = ["calculate", "current_time", "document_tools", "email_tool", "file_tools", "sql_tools"]
 
 __getattr__ = exporter(
     __name__,
     calculate="calculator",
     current_time="clock",
+    document_tools="documents.tools",
     email_tool="mail",
     file_tools="files",
     sql_tools="sql.tools",

@@ -1,0 +1,1 @@
+"""Search and lookup in a folder of documents."""

@@ -1,0 +1,104 @@
+"""The text in the bytes of a text file, an HTML page or a PDF."""
+
+import codecs
+import io
+import logging
+import re
+import unicodedata
+from contextlib import suppress
+
+from thinkact.tools import encodings
+
+_DECLARED = re.compile(rb"""<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)=["']?([\w-]+)""", re.I)
+# Browsers read these labels as their supersets, and pages rely on it.
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252", "ascii": "cp1252"}
+_UNSEEN = ("script", "style", "template", "noscript", "svg", "nav")
+_HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
+_BLOCKS = (
+    "address article aside blockquote div dl figure footer header main ol p pre section table ul"
+)
+_ENDINGS = {
+    **dict.fromkeys((*_HEADINGS, *_BLOCKS.split()), "\n\n"),
+    **dict.fromkeys(("br", "caption", "dd", "dt", "li", "tr"), "\n"),
+    **dict.fromkeys(("td", "th"), " | "),
+}
+
+# With no handler, Python prints each flaw that pypdf mends.
+logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+
+class Unreadable(Exception):
+    """Its message completes "it ...", as in "it needs a password"."""
+
+
+def plain_text(data: bytes, charset: str | None = None) -> str:
+    text = _as_declared(data, charset) or encodings.decode(data)
+    if text is None:
+        raise Unreadable("is not text")
+    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text))
+
+
+def _as_declared(data: bytes, charset: str | None) -> str | None:
+    if not charset or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return None
+    # A page that was saved again as UTF-8 often keeps its old label. The reverse seldom decodes.
+    with suppress(UnicodeError):
+        if b"\0" not in data:
+            return data.decode("utf-8-sig")
+    with suppress(LookupError, ValueError):
+        name = codecs.lookup(charset).name
+        return None if name == "utf-8" else data.decode(_SUPERSETS.get(name, name))
+    return None
+
+
+def html_source(data: bytes, charset: str | None = None) -> str:
+    declared = _DECLARED.search(data[:4096])
+    return plain_text(data, charset or (declared[1].decode() if declared else None))
+
+
+def html_text(source: str) -> str:
+    """All that a reader sees but the menus, with headings and lists marked as in Markdown."""
+    from lxml import etree
+
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    root = etree.fromstring(source.encode(errors="replace") or b" ", parser)
+    if root is None:
+        return ""
+    etree.strip_elements(root, *_UNSEEN, with_tail=False)
+    parts, in_pre, in_cell = [], 0, 0
+    for event, element in etree.iterwalk(root, events=("start", "end")):
+        tag, step = element.tag, 1 if event == "start" else -1
+        in_pre += step * (tag == "pre")
+        ending = _ENDINGS.get(tag, "")
+        if in_cell and ending == "\n\n" and tag in ("p", "div"):
+            parts.append(" ")  # Word wraps each cell's text in a paragraph.
+        elif event == "end":
+            parts.append(ending)
+        elif tag == "li" or ending == "\n\n":
+            parts.append("\n- " if tag == "li" else "\n\n# " if tag in _HEADINGS else "\n\n")
+        in_cell += step * (tag in ("td", "th"))
+        text = (element.text if event == "start" else element.tail) or ""
+        parts.append(text if in_pre else re.sub(r"\s+", " ", text))
+    lines = (" ".join(line.split()) for line in "".join(parts).split("\n"))
+    return re.sub(r"\n\n+", "\n\n", "\n".join(lines)).replace("\n\n- ", "\n- ").strip()
+
+
+def pdf_pages(data: bytes) -> list[str]:
+    from pypdf import PdfReader
+    from pypdf.errors import FileNotDecryptedError
+
+    try:
+        pages = [page.extract_text() for page in PdfReader(io.BytesIO(data)).pages]
+    except FileNotDecryptedError:
+        raise Unreadable("needs a password") from None
+    except Exception:  # pypdf raises errors of many kinds for a damaged file.
+        raise Unreadable("is a damaged PDF") from None
+    if not any(map(str.strip, pages)):
+        raise Unreadable("has no text, and may be a scan")
+    return [_typed(page) for page in pages]
+
+
+def _typed(typeset: str) -> str:
+    """Undo ligatures, the radicals that some fonts give for characters, and hyphenation."""
+    text = re.sub("[ﬀ-ﬆ⼀-⿕]", lambda found: unicodedata.normalize("NFKC", found[0]), typeset)
+    return re.sub(r"(?<=[a-zа-яё])[-\u00ad] ?\n(?=[a-zа-яё])", "", text)

@@ -1,0 +1,16 @@
+"""Checking for an extra's libraries without the wait of importing them."""
+
+from importlib.util import find_spec
+
+from thinkact.errors import missing_extra
+
+_MODULES = {
+    "docs": ("lxml", "pypdf", "Stemmer"),
+    "mcp": ("mcp",),
+    "web": ("ddgs", "lxml", "pypdf", "Stemmer", "trafilatura"),
+}
+
+
+def require(extra: str, what: str) -> None:
+    if not all(map(find_spec, _MODULES[extra])):
+        raise missing_extra(what, extra)
