@@ -21,7 +21,7 @@ _SENTENCE_END = re.compile(
     r"(?<=[.!?…])(?<!\b\w\.)(?<!\b(?:Mr|Ms|Dr|St|No|vs|ул|им)\.)(?<!\bMrs\.)"
     r"[\"'»”)]*\s+(?![\sa-zа-яё])"
     r"|[。！？][”」）]*\s*"
-    r"|\n\s*\n|\|\s*\n|\n(?=[ \t]*(?:[-*•|#]|\d+[.)] ))"
+    r"|\n\s*\n|\|\s*\n|\n(?=[ \t]*(?:[-*•|#]|\d+[.)] ))|(?m:^#{1,6} .*\n+)"
 )
 _FILLER_WORDS = """
 a about an and are as at be by can did do does for from how i in is it many me much my of on or our
