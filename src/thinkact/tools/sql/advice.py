@@ -1,4 +1,4 @@
-"""Turning a failed query into something that the model can act on."""
+"""Turning a failed or empty query into something that the model can act on."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ import sqlglot
 from sqlglot import exp
 
 from thinkact.text import one_line
-from thinkact.tools.sql.catalog import Table, describe, likeness, quoted
+from thinkact.tools.sql.catalog import Column, Table, describe, likeness, quoted
 
 _NO_COLUMN = re.compile(
     r'no such column: (.+)|[Cc]olumn (?:named )?"?([^"\s]+)"? (?:not found|does not exist)'
@@ -16,8 +16,12 @@ _NO_COLUMN = re.compile(
 _NO_TABLE = re.compile(
     r'no such table: (.+)|Table with name "?([^"]+?)"? does not|relation "([^"]+)" does not'
 )
-_NOT_READING = re.compile(r"not authorized|authorization denied|read-?only|too many attached", re.I)
-_STOPPED = re.compile(r"interrupt|statement timeout", re.IGNORECASE)
+_NOT_READING = re.compile(
+    r"(?i)not authorized|authorization denied|read-?only|too many attached|Permission Error"
+    r"|as cursor|data-modifying|DECLARE CURSOR must"
+)
+_SEVERAL = re.compile(r"one statement at a time|multi-query|multiple commands")
+_STOPPED = re.compile(r"interrupted|INTERRUPT Error|canceling statement", re.IGNORECASE)
 _TABLES_SHOWN = 4
 
 
@@ -34,13 +38,17 @@ def named_in(query: str, tables: Sequence[Table]) -> list[Table]:
     return [t for t in tables if re.search(rf"(?<!\w){re.escape(t.name.casefold())}(?!\w)", text)]
 
 
-def advise(error: str, query: str, tables: Sequence[Table], seconds: float) -> str:
+def advise(
+    error: str, query: str, tables: Sequence[Table], seconds: float, is_writing: bool = False
+) -> str:
     if _STOPPED.search(error):
         return (
             f"the query was stopped after {seconds:g} s. Make it simpler, or bound its recursion."
         )
-    if _NOT_READING.search(error):
-        return "this tool only reads: write one SELECT query. Nothing was changed."
+    if _SEVERAL.search(error):
+        return "give one statement at a time. None of these was run."
+    if _NOT_READING.search(error) and not is_writing:
+        return "this tool only reads the tables: write one SELECT query. Nothing was changed."
     if found := _NO_TABLE.search(error):
         name = _last_part(found)
         nearest = sorted(tables, key=lambda table: -likeness(name, table.name))[:_TABLES_SHOWN]
@@ -48,7 +56,7 @@ def advise(error: str, query: str, tables: Sequence[Table], seconds: float) -> s
         return f"there is no table {name}. The nearest are:\n{listed}"
     if found := _NO_COLUMN.search(error):
         return _about_column(_last_part(found), named_in(query, tables), tables)
-    return one_line(error.partition("\nLINE ")[0])
+    return one_line(re.split(r"\n\s*(?:LINE |QUERY:|CONTEXT:|Candidate functions)", error)[0])
 
 
 def _last_part(found: re.Match[str]) -> str:
@@ -66,6 +74,36 @@ def _about_column(name: str, used: Sequence[Table], tables: Sequence[Table]) -> 
     lines = [f"there is no column {name} there." + f" The nearest: {nearest}." * bool(nearest)]
     shown = [*used, *(table for _, table, _ in best[:1] if table not in used)]
     return "\n".join((*lines, *(describe(table, 0) for table in shown[:_TABLES_SHOWN])))
+
+
+def columns_used(query: str, dialect: str, tables: Sequence[Table]) -> list[Column]:
+    """Those that the query names; a * names the ones with a caveat."""
+    columns = [column for table in named_in(query, tables) for column in table.columns]
+    tree = parse(query, dialect)
+    if tree is None:
+        return [each for each in columns if each.name.casefold() in query.casefold()]
+    names = {each.name.casefold() for each in tree.find_all(exp.Identifier)}
+    has_star = any(not isinstance(each.parent, exp.Count) for each in tree.find_all(exp.Star))
+    return [c for c in columns if c.name.casefold() in names or (has_star and c.caveat)]
+
+
+def nearest_values(query: str, dialect: str, columns: Sequence[Column]) -> list[str]:
+    """For a query that found nothing: known values that are like the ones that it asked for."""
+    tree = parse(query, dialect)
+    notes = []
+    for test in tree.find_all(exp.EQ) if tree else ():
+        name, wanted = test.left.name, test.right.name
+        known = [
+            value
+            for column in columns
+            if column.name.casefold() == name.casefold() and test.right.is_string
+            for value in column.samples
+            if isinstance(value, str)
+        ]
+        nearest = max(known, key=lambda value: likeness(wanted, value[:100]), default="")
+        if known and wanted not in known and likeness(wanted, nearest[:100]) >= 0.8:
+            notes.append(f"Note: {name} has the value {one_line(nearest, 100)!r}.")
+    return notes
 
 
 def misquoted_column(query: str, tables: Sequence[Table]) -> str | None:

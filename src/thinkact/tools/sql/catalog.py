@@ -1,7 +1,7 @@
 """A source's tables, and how they are shown to the model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any, Protocol
@@ -10,7 +10,11 @@ from thinkact.text import one_line
 
 SAMPLED_ROWS = 200
 _CATEGORY_VALUES = 25
-_KEYWORDS = {"end", "from", "group", "index", "limit", "order", "select", "table", "to", "values"}
+_KEYWORDS = {
+    *("all", "and", "as", "asc", "case", "cast", "check", "column", "default", "desc", "end"),
+    *("from", "group", "in", "index", "limit", "offset", "on", "or", "order", "references"),
+    *("select", "show", "table", "to", "union", "unique", "user", "values", "when", "where"),
+}
 
 
 @dataclass
@@ -21,14 +25,31 @@ class Column:
     refers_to: str = ""
     samples: list[Any] = field(default_factory=list)
     """Its distinct values in the table's first rows."""
+    unit: str = ""
+    caveat: str = ""
+    """Goes with every result that uses the column."""
+    doubt: str = ""
+    """Why the column cannot be used until the user says more."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Table:
     name: str
     columns: list[Column]
+    schema: str | None = None
+    """Where there is one, the name begins with it."""
     sampled_rows: int | None = None
     """None until the samples have been taken."""
+
+    @property
+    def sql_name(self) -> str:
+        parts = (self.schema, self.name[len(self.schema) + 1 :]) if self.schema else (self.name,)
+        return ".".join(map(quoted, parts))
+
+    def select_all(self, most_rows: int | None = None) -> str:
+        columns = ", ".join(identifier(each.name) for each in self.columns)
+        limit = f" LIMIT {most_rows}" if most_rows else ""
+        return f"SELECT {columns} FROM {identifier(self.name)}{limit}"
 
     def take_samples(self, rows: Sequence[Sequence[Any]]) -> None:
         self.sampled_rows = len(rows)
@@ -58,15 +79,43 @@ class Source(Protocol):
 
     def read(self, query: str, most_rows: int, seconds: float) -> Rows: ...
 
+    def sample(self, table: Table, most_rows: int) -> Sequence[Sequence[Any]]: ...
+
+
+class Database(Protocol):
+    name: str
+    tables: list[Table]
+
+    def refresh(self) -> None: ...
+
+    def version(self) -> object:
+        """Changes whenever the rows may have. None if that cannot be known."""
+
+    def sample(self, table: Table, most_rows: int) -> Sequence[Sequence[Any]]: ...
+
+    def all_rows(self, table: Table) -> Generator[Sequence[Any], None, None]: ...
+
+    def write(self, statement: str, seconds: float) -> int:
+        """Commit, and return the number of rows changed: -1 if the statement has none."""
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def type_name(declared: str) -> str:
+    name = declared.upper().partition("(")[0].strip()
+    return "TEXT" if "CHAR" in name or "CLOB" in name else name
+
 
 def quoted(name: str) -> str:
     is_plain = re.fullmatch(r"[^\W\d]\w*", name) and name.lower() not in _KEYWORDS
-    return name if is_plain else '"' + name.replace('"', '""') + '"'
+    return name if is_plain else identifier(name)
 
 
 def describe(table: Table, detail: int) -> str:
     """Detail 0 has names and keys; 1 adds types, and samples of dates and categories; 2 has all."""
-    return f"{quoted(table.name)}({', '.join(_column(c, table, detail) for c in table.columns)})"
+    return f"{table.sql_name}({', '.join(_column(c, table, detail) for c in table.columns)})"
 
 
 def _column(column: Column, table: Table, detail: int) -> str:
@@ -76,6 +125,8 @@ def _column(column: Column, table: Table, detail: int) -> str:
     if column.is_key and "INT" in column.type:
         return f"{name} PRIMARY KEY"
     parts = [name, column.type if detail else "", "PRIMARY KEY" * column.is_key]
+    if column.unit:
+        parts.append(f"/* in {_sample(column.unit)} */")
     samples = column.samples
     is_text = bool(samples) and isinstance(samples[0], str)
     is_date = bool(samples) and bool(re.match(r"\d{4}-\d\d-\d\d", str(samples[0])))

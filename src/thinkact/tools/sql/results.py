@@ -1,5 +1,6 @@
 """Fetching a result's first rows, and writing them out for the model."""
 
+import json
 import time
 from typing import Any
 
@@ -9,7 +10,7 @@ from thinkact.tools.sql.catalog import Rows
 MOST_ROWS = 50
 _MOST_CHARS = 4000
 _CELL_CHARS = 200
-_COUNTED_ROWS = 100_000
+COUNTED_ROWS = 100_000
 _COUNTING_SECONDS = 2
 
 
@@ -20,7 +21,7 @@ def gather(cursor: Any, most_rows: int) -> Rows:
     deadline = time.monotonic() + _COUNTING_SECONDS
     while len(rows) == most_rows and (more := cursor.fetchmany(100)):
         result.total += len(more)
-        if result.total > _COUNTED_ROWS or time.monotonic() > deadline:
+        if result.total > COUNTED_ROWS or time.monotonic() > deadline:
             result.total_is_exact = False
             break
     return result
@@ -29,13 +30,14 @@ def gather(cursor: Any, most_rows: int) -> Rows:
 def written(result: Rows) -> str:
     header = " | ".join(result.columns)
     if not result.rows:
-        return f"0 rows (columns: {header})"
+        return f"0 rows (columns: {header})" if header else "0 rows"
     if result.total == 1:
         # Small models take a lone number under a heading for the count of rows.
         room = max(_CELL_CHARS, _MOST_CHARS // len(result.columns))
         pairs = zip(result.columns, result.rows[0], strict=True)
         return "1 row:\n" + "\n".join(f"{name} = {_cell(value, room)}" for name, value in pairs)
-    lines, size = [], len(header)
+    lines: list[str] = []
+    size = len(header)
     for row in result.rows:
         line = " | ".join(_cell(value, _CELL_CHARS).replace("|", "\\|") for value in row)
         size += len(line)
@@ -55,4 +57,6 @@ def _cell(value: Any, room: int) -> str:
         return f"<{counted(len(value), 'byte')}>"
     # Fifteen digits hide the noise that sums of floats gather.
     text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    if isinstance(value, dict | list):
+        text = json.dumps(value, ensure_ascii=False, default=str)
     return shorten(text, room).replace("\r\n", "\\n").replace("\n", "\\n")

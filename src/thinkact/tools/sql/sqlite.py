@@ -2,11 +2,13 @@
 
 import sqlite3
 import time
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from thinkact.errors import SetupError
-from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, Table, quoted
+from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, Table, quoted, type_name
 from thinkact.tools.sql.results import gather
 
 HEADER = b"SQLite format 3\0"
@@ -34,26 +36,60 @@ def _only_reading(action: int, name: str | None, *_: str | None) -> int:
     return sqlite3.SQLITE_OK if action in _READING or describes or declares else sqlite3.SQLITE_DENY
 
 
+def _only_this_file(action: int, *_: str | None) -> int:
+    leaves = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA)
+    return sqlite3.SQLITE_DENY if action in leaves else sqlite3.SQLITE_OK
+
+
 class SqliteFile:
     dialect = "sqlite"
 
     def __init__(self, path: Path) -> None:
-        self.path = path.resolve()
+        self.path, self.name = path.resolve(), path.stem
         try:
-            with closing(self._connect("ro")) as connection:
-                self.tables = _tables(connection)
-        except sqlite3.Error as error:
-            raise SetupError(f"Cannot read the database {path}: {error}.") from error
+            self.refresh()
+        except QueryFailed as error:
+            raise SetupError(f"Cannot read the database {path}: {error}.") from None
+
+    def refresh(self) -> None:
+        with self._connection("ro") as connection:
+            self.tables = _tables(connection)
+
+    def version(self) -> object:
+        files = (self.path, Path(f"{self.path}-wal"))
+        return [(each.stat().st_mtime_ns, each.stat().st_size) for each in files if each.exists()]
 
     def read(self, query: str, most_rows: int, seconds: float) -> Rows:
+        with self._connection("ro", seconds) as connection:
+            connection.set_authorizer(_only_reading)
+            return gather(connection.execute(query), most_rows)
+
+    def sample(self, table: Table, most_rows: int) -> Sequence[Sequence[Any]]:
+        return self.read(table.select_all(most_rows), most_rows, 2).rows
+
+    def all_rows(self, table: Table) -> Generator[Sequence[Any], None, None]:
+        with self._connection("ro") as connection:
+            yield from connection.execute(table.select_all())
+
+    def write(self, statement: str, seconds: float) -> int:
+        with self._connection("rw", seconds) as connection:
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.set_authorizer(_only_this_file)
+            with connection:
+                cursor = connection.execute(statement)
+                cursor.fetchall()
+            # Python counts no rows for a statement that begins with WITH.
+            return cursor.rowcount if cursor.rowcount >= 0 else connection.total_changes or -1
+
+    @contextmanager
+    def _connection(self, mode: str, seconds: float = 60) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(self._connect("ro", seconds)) as connection:
-                connection.set_authorizer(_only_reading)
-                return gather(connection.execute(query), most_rows)
+            with closing(self._connect(mode, seconds)) as connection:
+                yield connection
         except (sqlite3.Error, sqlite3.Warning, ValueError, OverflowError) as error:
             raise QueryFailed(str(error)) from error
 
-    def _connect(self, mode: str, seconds: float = 60) -> sqlite3.Connection:
+    def _connect(self, mode: str, seconds: float) -> sqlite3.Connection:
         connection = sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", uri=True)
         connection.text_factory = lambda data: data.decode(errors="replace")
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
@@ -83,13 +119,8 @@ def _tables(connection: sqlite3.Connection) -> list[Table]:
         except sqlite3.OperationalError:
             continue  # A broken view, or a virtual table whose module is not here.
         columns = [
-            Column(column, _type_name(declared), bool(is_key), links.get(column, ""))
+            Column(column, type_name(declared), bool(is_key), links.get(column, ""))
             for column, declared, is_key in found
         ]
         tables.append(Table(name, columns))
     return tables
-
-
-def _type_name(declared: str) -> str:
-    name = declared.upper().partition("(")[0].strip()
-    return "TEXT" if "CHAR" in name or "CLOB" in name else name

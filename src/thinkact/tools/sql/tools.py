@@ -1,41 +1,109 @@
-"""`run_sql`."""
+"""`run_sql`, and beside it `find_tables` and `write_sql` where they are called for."""
 
 import os
-from pathlib import Path
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, Literal
 
 from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.effects.declare import tool
-from thinkact.tools.sql.advice import advise, misquoted_column
-from thinkact.tools.sql.catalog import SAMPLED_ROWS, QueryFailed, describe, quoted
+from thinkact.errors import SetupError
+from thinkact.text import counted
+from thinkact.tools.sql.advice import advise, columns_used, misquoted_column, nearest_values
+from thinkact.tools.sql.catalog import Database, QueryFailed, Source
+from thinkact.tools.sql.files.sheet import Hints
+from thinkact.tools.sql.overview import relevant_part, whole_schema
 from thinkact.tools.sql.results import MOST_ROWS, written
-from thinkact.tools.sql.sqlite import SqliteFile
+from thinkact.tools.sql.sources import open_sources
+
+_DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "duckdb": "DuckDB"}
+# The database stops the statement; the tool's own limit only backs that up.
+_SPARE_SECONDS = 60
 
 
-def sql_tools(*sources: str | os.PathLike[str], seconds: float = 30) -> list[BaseTool]:
-    source = SqliteFile(Path(sources[0]))
-    for table in source.tables:
-        table.take_samples(
-            source.read(
-                f"SELECT * FROM {quoted(table.name)} LIMIT {SAMPLED_ROWS}", SAMPLED_ROWS, 5
-            ).rows
-        )
-    for detail in (2, 1, 0):
-        schema = "\n".join(describe(table, detail) for table in source.tables)
-        if len(schema) < 1800:
-            break
+def sql_tools(
+    *sources: str | os.PathLike[str],
+    writable: bool = False,
+    seconds: float = 30,
+    topic: str = "",
+    dates: Literal["day-first", "month-first"] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    encoding: str | None = None,
+) -> list[BaseTool]:
+    """Make `run_sql` over databases and data files, whose tables can all be joined.
 
+    Args:
+        sources: Paths of files or folders, and SQLAlchemy URLs.
+        writable: Adds `write_sql`. The source must then be one database.
+        seconds: The time limit of one statement.
+        topic: Chooses the tables to describe first, when there are too many for a prompt.
+        dates: How to read 01/02/2024, where a file leaves that open.
+        decimal: The decimal mark, where a file leaves that open.
+        encoding: The encoding of text files, in place of the detected one.
+    """
+    source, databases = open_sources(sources, Hints(dates, decimal, encoding))
+    if not source.tables and not writable:
+        raise SetupError("The database has no tables. Check the path or URL given to --data.")
+    schema = whole_schema(source)
+    if schema is None:
+        shown = f"{relevant_part(source, topic)}\nUse find_tables for the columns of the others."
+        tools = [_run_sql(source, shown, seconds), _find_tables(source)]
+    else:
+        tools = [_run_sql(source, schema, seconds)]
+    if writable and (len(databases) != 1 or len(source.tables) != len(databases[0].tables)):
+        raise SetupError("Only one database can be written to, and no data file. Give it alone.")
+    return [*tools, _write_sql(databases[0], seconds)] if writable else tools
+
+
+def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
     @tool(
         effect="read",
-        description=f"Find, count or add up records in the user's database with a SQLite SELECT query. Tables:\n{schema}",
+        timeout=seconds + _SPARE_SECONDS,
+        description=(
+            "Find, count or add up records in the user's database with a "
+            f"{_DIALECTS[source.dialect]} SELECT query. Tables:\n{schema}"
+        ),
     )
     def run_sql(query: Annotated[str, "The SQL query."]) -> str:
         try:
-            if name := misquoted_column(query, source.tables):
+            if source.dialect == "sqlite" and (name := misquoted_column(query, source.tables)):
                 raise QueryFailed(f"no such column: {name}")
-            return written(source.read(query, MOST_ROWS, seconds))
+            found = source.read(query, MOST_ROWS, seconds)
         except QueryFailed as error:
             raise ToolException(advise(str(error), query, source.tables, seconds)) from None
+        used = columns_used(query, source.dialect, source.tables)
+        if doubts := [f"the column {each.name} {each.doubt}." for each in used if each.doubt]:
+            raise ToolException(f"{doubts[0]} Tell the user this; do not guess.")
+        notes = [f"Note: {each.name} {each.caveat}." for each in used if each.caveat]
+        if not any(value for row in found.rows for value in row):
+            notes += nearest_values(query, source.dialect, used)
+        return "\n".join((written(found), *notes))
 
-    return [run_sql]
+    return run_sql
+
+
+def _find_tables(source: Source) -> BaseTool:
+    @tool(effect="read")
+    def find_tables(words: Annotated[str, "A table's name, or what it is about."]) -> str:
+        """Show the columns of the database's tables that match some words. Use before run_sql."""
+        return relevant_part(source, words)
+
+    return find_tables
+
+
+def _write_sql(database: Database, seconds: float) -> BaseTool:
+    @tool(effect="write", timeout=seconds + _SPARE_SECONDS)
+    def write_sql(statement: Annotated[str, "One SQL statement."]) -> str:
+        """Change the user's database with an INSERT, UPDATE, DELETE or CREATE statement."""
+        try:
+            changed = database.write(statement, seconds)
+        except QueryFailed as error:
+            said = advise(str(error), statement, database.tables, seconds, is_writing=True)
+            raise ToolException(f"{said}\nNothing was changed.") from None
+        if changed >= 0:
+            return f"Committed: {counted(changed, 'row')} changed."
+        with suppress(QueryFailed):
+            database.refresh()
+        return "Committed."
+
+    return write_sql

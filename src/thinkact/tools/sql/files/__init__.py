@@ -1,0 +1,1 @@
+"""Reading data files, as people save them, into typed DuckDB tables."""

@@ -1,0 +1,59 @@
+"""Rows that are not records: totals, footnotes, ruled lines and the header again."""
+
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyConnection
+
+from thinkact.tools.sql.catalog import identifier
+from thinkact.tools.sql.files.layout import RULE
+from thinkact.tools.sql.files.readings import literal, matches
+
+_TOTAL = (
+    r"(?i)(?:(?:grand |sub-? ?)?totals?|sum|(?:общий |под)?итого?|всего|合 *计|总 *计|小 *计|汇总)"
+    r"(?: *[:：(].*| (?:for|по|за) .*)?|.+ (?:sub)?total:?|.+ 汇总"
+)
+_FOOTNOTE = (
+    r"(?is)(?:sources?|notes?|источник|примечани[ея]|注|备注|数据来源) *[:：].*|[*#] .*"
+    r"|(?:generated|exported|printed|сформировано?) .*|\(?\d+ (?:rows?|records?).*"
+)
+
+
+def aside(cells: Sequence[str], names: Sequence[str]) -> str:
+    """SQL for the text of a row that is to be left out: '' if that is not worth a word, or NULL."""
+    listed = ", ".join(cells)
+    first = f"coalesce({listed})"
+    if len(cells) == 1:
+        return f"CASE WHEN {first} IS NULL OR {matches(first, RULE)} THEN '' END"
+    whole = f"concat_ws(' ', {listed})"
+    rest = f"substr({whole}, length({first}) + 1)"
+    # A firm named Total has a city; a total has only numbers beside it.
+    only_numbers = matches(
+        rest, r"(?:[^\pL]|\d[eE]|руб|元)*\d(?:[^\pL]|руб|元)*|(?: #NOT CALCULATED)+"
+    )
+    return f"""CASE
+        WHEN {first} IS NULL THEN ''
+        WHEN {cells[0]} = {literal(names[0])} AND {cells[1]} = {literal(names[1])} THEN ''
+        WHEN NOT {matches(first, f"{_TOTAL}|{_FOOTNOTE}|{RULE}")} THEN NULL
+        WHEN {matches(whole, RULE)} THEN ''
+        WHEN {matches(first, _TOTAL)} AND {only_numbers} THEN {whole}
+        WHEN {matches(first, _FOOTNOTE)} AND {rest} = '' THEN {whole}
+    END"""
+
+
+def drop_unlabelled_total(database: DuckDBPyConnection, table: str) -> str | None:
+    """Remove a last row that has only numbers, each the sum of its column. Returns its text."""
+    last = f"(SELECT max(rowid) FROM {table})"
+    found = database.execute(f"SELECT * FROM {table} WHERE rowid = {last}")
+    names = [each[0] for each in found.description]
+    values = {n: v for n, v in zip(names, found.fetchone() or (), strict=False) if v is not None}
+    only_numbers = all(type(each) in (int, float) for each in values.values())
+    if not values or not only_numbers or names[0] in values:
+        return None
+    sums = " AND ".join(
+        f"abs(sum({identifier(name)}) - {value!r}) < 0.006" for name, value in values.items()
+    )
+    check = f"SELECT count(*) > 1 AND {sums} FROM {table} WHERE rowid < {last}"
+    if not database.execute(check).fetchall()[0][0]:
+        return None
+    database.execute(f"DELETE FROM {table} WHERE rowid = {last}")
+    return " ".join(map(str, values.values()))

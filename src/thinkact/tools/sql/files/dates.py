@@ -1,0 +1,121 @@
+"""The ways in which people write dates."""
+
+import re
+from collections.abc import Sequence
+
+from thinkact.tools.sql.files.readings import CELL, Reading, literal, matches, replaced
+
+_MOST_FORMATS = 24
+_TOO_EARLY = "TIMESTAMP '0999-12-31'"
+_ISO_DAY = r"\d{4}-\d\d-\d\d"
+_ISO_TIME = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
+_ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
+_MONTHS = {
+    "Jan": "jan(?:uary)?|янв",
+    "Feb": "feb(?:ruary)?|фев",
+    "Mar": "mar(?:ch)?|мар",
+    "Apr": "apr(?:il)?|апр",
+    "May": "may|ма[йя]",
+    "Jun": "june?|июн",
+    "Jul": "july?|июл",
+    "Aug": "aug(?:ust)?|авг",
+    "Sep": "sep(?:t|tember)?|сен",
+    "Oct": "oct(?:ober)?|окт",
+    "Nov": "nov(?:ember)?|ноя",
+    "Dec": "dec(?:ember)?|дек",
+}
+_MONTH_WORDS = {short: rf"(?i)(?:{names})[а-я]*\.?" for short, names in _MONTHS.items()}
+_TIME = r"(?P<time>(?:T|,? +)\d{1,2}:\d\d(?::\d\d(?:\.\d{1,6})?)?(?: ?[AaPp][Mm])?)?"
+_YEAR_FIRST = re.compile(rf"\d{{4}}([-/.年])\d{{1,2}}([-/.月])\d{{1,2}}(日?){_TIME}")
+_YEAR_LAST = re.compile(
+    rf"(?:\d\d?([-/.])\d\d?\1\d{{4}}|\d\d?([-/])\d\d?\2\d\d|\d\d(\.)\d\d\.\d\d){_TIME}"
+)
+_NAMED = re.compile(
+    rf"(?:\d\d?(?P<gap>[- /])(?:{'|'.join(_MONTHS)})|(?:{'|'.join(_MONTHS)}) \d\d?)"
+    rf"(?P<before_year>[-/]|,? )(?P<year>\d{{4}}|\d\d)(?P<suffix> ?г\.?| года)?{_TIME}"
+)
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|дата)($|[\W_])|日期")
+
+_ISO = (
+    Reading("DATE", f"CASE WHEN {matches(CELL, _ISO_DAY)} THEN TRY_CAST({CELL} AS DATE) END"),
+    Reading(
+        "TIMESTAMP",
+        f"CASE WHEN {matches(CELL, f'{_ISO_DAY}(?:{_ISO_TIME})?')} "
+        f"THEN TRY_CAST({CELL} AS TIMESTAMP) END",
+    ),
+)
+_ZONED = Reading(
+    "TIMESTAMP",
+    f"CASE WHEN {matches(CELL, _ISO_DAY + _ISO_TIME + _ZONE)} THEN timezone('UTC', TRY_CAST("
+    + replaced(CELL, r"([T ]\d\d:\d\d)( ?[-+ZU])", r"\1:00\2")
+    + " AS TIMESTAMPTZ)) END",
+    unit="UTC",
+)
+_SERIAL_DAY = f"TIMESTAMP '1899-12-30' + to_seconds(round(CAST({CELL} AS DOUBLE) * 86400))"
+_SERIALS = [
+    Reading(
+        kind,
+        f"CASE WHEN {matches(CELL, pattern)} THEN CAST({_SERIAL_DAY} AS {kind}) END",
+        remark="holds Excel's day numbers, which are read as dates",
+    )
+    for kind, pattern in (("DATE", r"[2-5]\d{4}"), ("TIMESTAMP", r"[2-5]\d{4}(?:\.\d+)?"))
+]
+
+
+def date_readings(name: str, examples: Sequence[str]) -> list[Reading]:
+    """Those worth trying on a column with these cells, the cheapest first."""
+    readings = list(_SERIALS) if _DATE_NAME.search(name) else []
+    dated = [each for each in examples if len(each) < 50 and re.search(r"\d\D+\d", each)]
+    if any(re.match(_ISO_DAY, each) for each in dated):
+        readings += [*_ISO, _ZONED]
+    cell = CELL
+    for short, word in _MONTH_WORDS.items():
+        shortened = [re.sub(word, short, each) for each in dated]
+        if shortened != dated:
+            cell, dated = replaced(cell, word, short), shortened
+    formats = {
+        order: sorted({found for each in dated if (found := _format(each, order))}, reverse=True)
+        for order in ("day-first", "month-first")
+    }
+    if formats["day-first"] != formats["month-first"]:
+        return readings + [_parsed(cell, formats[order], order) for order in formats]
+    return readings + [_parsed(cell, each, "") for each in [formats["day-first"]] if each]
+
+
+def _format(text: str, order: str) -> str | None:
+    if found := _YEAR_FIRST.fullmatch(text):
+        day = f"%Y{found[1]}%m{found[2]}%d{found[3]}"
+    elif found := _YEAR_LAST.fullmatch(text):
+        mark = found[1] or found[2] or found[3]
+        # Nobody who writes dates with points puts the month first.
+        fields = ("%d", "%m") if order == "day-first" or mark == "." else ("%m", "%d")
+        day = mark.join((*fields, "%Y" if found[1] else "%y"))
+    elif found := _NAMED.fullmatch(text):
+        day = f"%d{found['gap']}%b" if found["gap"] else "%b %d"
+        day += found["before_year"] + ("%Y" if len(found["year"]) == 4 else "%y")
+        day += found["suffix"] or ""
+    else:
+        return None
+    time = found["time"] or ""
+    hour = "%I" if time.lower().endswith("m") else "%H"
+    for pattern, code in (
+        (r"[AaPp][Mm]", "%p"),
+        (r"\d+:\d\d", f"{hour}:%M"),
+        (r":\d\d", ":%S"),
+        (r"\.\d+", ".%f"),
+    ):
+        time = re.sub(pattern, code, time)
+    return day + time
+
+
+def _parsed(cell: str, formats: list[str], convention: str) -> Reading:
+    formats = formats[:_MOST_FORMATS]
+    kind = "TIMESTAMP" if any(":" in each for each in formats) else "DATE"
+    # %Y also takes a year of two digits, and would put it in the first century.
+    attempts = ", ".join(
+        f"nullif(greatest(try_strptime({cell}, {literal(each)}), {_TOO_EARLY}), {_TOO_EARLY})"
+        for each in formats
+    )
+    has_short_years = any("%y" in each for each in formats)
+    remark = "has years of two digits, which are read as 1969 to 2068" * has_short_years
+    return Reading(kind, f"CAST(coalesce({attempts}) AS {kind})", convention, remark=remark)

@@ -1,0 +1,104 @@
+"""A database that SQLAlchemy reaches by a URL."""
+
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine.reflection import ObjectKind
+
+from thinkact.errors import OutcomeUnknown, SetupError
+from thinkact.text import one_line, without_secrets
+from thinkact.tools.sql.catalog import Column, QueryFailed, Table, quoted, type_name
+
+
+class Server:
+    """Runs none of the model's queries: only Postgres can be told to keep them to reading."""
+
+    def __init__(self, url: sa.URL, **options: Any) -> None:
+        self.name = url.database or url.get_backend_name()
+        shown = without_secrets(url.render_as_string())
+        try:
+            self._engine = sa.create_engine(url, poolclass=sa.NullPool, **options)
+            self.refresh()
+        except (ImportError, sa.exc.NoSuchModuleError) as error:
+            raise SetupError(f"Cannot open {shown}: install its driver ({error}).") from None
+        except QueryFailed as error:
+            raise SetupError(f"Cannot open {shown}: {one_line(str(error))}") from None
+
+    def refresh(self) -> None:
+        with self._connection() as connection, warnings.catch_warnings(action="ignore"):
+            inspector = sa.inspect(connection)
+            self.tables = [
+                table for schema in self._schemas(inspector) for table in _tables(inspector, schema)
+            ]
+
+    def version(self) -> None:
+        """A server does not tell when its rows change."""
+
+    def sample(self, table: Table, most_rows: int) -> Sequence[Sequence[Any]]:
+        with self._connection() as connection:
+            return connection.execute(_select(table).limit(most_rows)).all()
+
+    def all_rows(self, table: Table) -> Generator[Sequence[Any], None, None]:
+        with self._connection() as connection:
+            yield from connection.execution_options(yield_per=5000).execute(_select(table))
+
+    def write(self, statement: str, seconds: float) -> int:
+        with self._connection() as connection:
+            connection.begin()
+            changed = self._execute(connection, statement, seconds)
+            try:
+                connection.commit()
+            except sa.exc.DBAPIError as error:
+                if error.connection_invalidated:
+                    raise OutcomeUnknown("The link was lost during the commit.") from error
+                raise
+            return changed
+
+    def _execute(self, connection: sa.Connection, statement: str, seconds: float) -> int:
+        as_written = connection.execution_options(no_parameters=True)
+        return as_written.exec_driver_sql(statement).rowcount
+
+    def _schemas(self, inspector: sa.Inspector) -> list[str | None]:
+        return [None]
+
+    @contextmanager
+    def _connection(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
+            raise QueryFailed(without_secrets(str(getattr(error, "orig", error)))) from error
+
+
+def _select(table: Table) -> Any:
+    columns: list[sa.Column[Any]] = [sa.Column(each.name) for each in table.columns]
+    name = table.name.removeprefix(f"{table.schema}.") if table.schema else table.name
+    return sa.Table(name, sa.MetaData(), *columns, schema=table.schema).select()
+
+
+def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[Table]:
+    keys = inspector.get_multi_pk_constraint(schema)
+    links = inspector.get_multi_foreign_keys(schema)
+    for place, found in inspector.get_multi_columns(schema, kind=ObjectKind.ANY).items():
+        key = keys[place]["constrained_columns"] if place in keys else []
+        targets = {
+            column: quoted(link["referred_table"]) + f"({quoted(target)})" * (target != column)
+            for link in links.get(place, ())
+            for column, target in zip(
+                link["constrained_columns"], link["referred_columns"], strict=False
+            )
+        }
+        columns = [
+            Column(
+                each["name"],
+                type_name(type(each["type"]).__name__),
+                each["name"] in key,
+                targets.get(each["name"], ""),
+            )
+            for each in found
+        ]
+        if columns:
+            yield Table(".".join(filter(None, place)), columns, schema)
