@@ -47,6 +47,12 @@ _SETTINGS = {
     "allow_recipient": _option(
         list[str], "Tools", "ADDRESS", "Mail may go only to this address or @domain; repeatable."
     ),
+    "web": _option(bool, "Tools", "", "Web search, pages, Wikipedia and the weather.", "--web"),
+    "searxng": _option(str, "Tools", "URL", "As --web, searching through this SearXNG server."),
+    "mcp": _option(str, "Tools", "FILE", "The MCP servers in this mcpServers JSON file."),
+    "trust_mcp": _option(
+        list[str], "Tools", "NAME", "Believe this server about which tools only read; repeatable."
+    ),
     "docs": _option(str, "Tools", "DIR", "A folder of text, Markdown, HTML and PDF to search."),
     "tools": _option(list[str], "Tools", "FILE.py", "Your own tools; repeatable."),
     "only": _option(list[str], "Tools", "NAME,...", "Offer only these tools; repeatable."),

@@ -63,6 +63,8 @@ def build_tools(settings: Settings) -> list[BaseTool]:
         tools += ready_made.sql_tools(*settings.data)
     if settings.docs:
         tools += ready_made.document_tools(settings.docs)
+    if settings.web or settings.searxng:
+        tools += ready_made.web_tools(searxng=settings.searxng)
     if settings.smtp or settings.outbox:
         mail = ready_made.email_tool(
             smtp=settings.smtp,
@@ -74,7 +76,11 @@ def build_tools(settings: Settings) -> list[BaseTool]:
         tools.append(mail)
     if settings.workdir:
         tools += ready_made.file_tools(settings.workdir)
-    tools += [ready_made.calculate, ready_made.current_time]
+    always = [ready_made.calculate, ready_made.current_time]
+    if settings.mcp:
+        taken = ["read_result", *(each.name for each in (*own, *tools, *always))]
+        tools += ready_made.mcp_tools(settings.mcp, trusted=settings.trust_mcp, taken=taken)
+    tools += always
     replaced = {each.name for each in own}
     return _chosen([*own, *(each for each in tools if each.name not in replaced)], settings.only)
 

@@ -15,7 +15,7 @@ from thinkact.text import without_secrets
 
 CONFIG_FILE = Path("thinkact.toml")
 _NOT_THE_THREADS = {"journal", "yes", "smtp_password"}
-_PATHS = ("data", "tools", "workdir", "outbox", "docs")
+_PATHS = ("data", "tools", "workdir", "outbox", "docs", "mcp")
 # Giving one of these replaces the other, wherever that was set.
 _RIVALS = {"smtp": "outbox", "outbox": "smtp"}
 
@@ -44,7 +44,11 @@ class Settings(BaseSettings):
     outbox: str | None = None
     sender: str | None = None
     allow_recipient: Several = []
+    web: bool = False
+    searxng: str | None = None
     docs: str | None = None
+    mcp: str | None = None
+    trust_mcp: Several = []
     tools: Several = []
     only: Several = []
 
@@ -95,7 +99,7 @@ class Settings(BaseSettings):
         return {name: _each(without_secrets, value) for name, value in kept.items()}
 
     def check_no_secret_is_missing(self) -> None:
-        for name in ("base_url", "smtp", "data"):
+        for name in ("base_url", "smtp", "searxng", "data"):
             is_masked = "***" in str(getattr(self, name))
             if is_masked and not (name == "smtp" and self.smtp_password):
                 flag = name.replace("_", "-")

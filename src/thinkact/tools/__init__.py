@@ -10,9 +10,20 @@ if TYPE_CHECKING:
     from thinkact.tools.documents.tools import document_tools
     from thinkact.tools.files import file_tools
     from thinkact.tools.mail import email_tool
+    from thinkact.tools.mcp.tools import mcp_tools
     from thinkact.tools.sql.tools import sql_tools
+    from thinkact.tools.web.tools import web_tools
 
-__all__ = ["calculate", "current_time", "document_tools", "email_tool", "file_tools", "sql_tools"]
+__all__ = [
+    "calculate",
+    "current_time",
+    "document_tools",
+    "email_tool",
+    "file_tools",
+    "mcp_tools",
+    "sql_tools",
+    "web_tools",
+]
 
 __getattr__ = exporter(
     __name__,
@@ -21,5 +32,7 @@ __getattr__ = exporter(
     document_tools="documents.tools",
     email_tool="mail",
     file_tools="files",
+    mcp_tools="mcp.tools",
     sql_tools="sql.tools",
+    web_tools="web.tools",
 )

@@ -1,0 +1,1 @@
+"""Search, pages, Wikipedia and the weather."""
