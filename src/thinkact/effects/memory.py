@@ -31,6 +31,9 @@ class MemoryLedger:
                 if effect.status in statuses and fingerprint in (effect.asked, effect.performs)
             ]
 
+    def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
+        return []  # Only a journal knows which threads are copies of each other.
+
     def record(self, effect: Effect) -> None:
         with self._mutex:
             calls = self._threads.setdefault(effect.thread, {})
@@ -44,6 +47,8 @@ class MemoryLedger:
             known = self._threads.get(effect.thread, {}).get(effect.call_id, {}).get(effect.asked)
             if known and (known.status, known.attempts) == ("started", effect.attempts):
                 self.record(effect)
+
+    record_decision = record_outcome
 
 
 class MemoryLocks:

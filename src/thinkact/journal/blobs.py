@@ -9,7 +9,7 @@ import ormsgpack
 import sqlalchemy as sa
 import zstandard
 
-from thinkact.journal.database import Damaged, Database
+from thinkact.journal.database import Damaged, Database, Reader
 from thinkact.journal.tables import blobs
 
 DIGEST_SIZE = 16
@@ -25,11 +25,6 @@ _COMMON_WORDS = (
     b"channel_versions versions_seen updated_channels source loop step parents ls_integration "
     b"langchain_create_agent +00:00"
 )
-_WANTED = (blobs.c.family == sa.bindparam("family")) & blobs.c.digest.in_(
-    sa.bindparam("digests", expanding=True)
-)
-_READ = sa.select(blobs.c.digest, blobs.c.body).where(_WANTED)
-_PRESENT = sa.select(blobs.c.digest).where(_WANTED)
 
 
 class _Codec(threading.local):
@@ -59,7 +54,7 @@ def from_body(body: bytes) -> Any:
     return ormsgpack.unpackb(_decompressed([body])[0])
 
 
-def batches(items: Collection[Any]) -> Iterator[Sequence[Any]]:
+def _batches(items: Collection[Any]) -> Iterator[Sequence[Any]]:
     listed = list(items)
     return (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
 
@@ -67,7 +62,7 @@ def batches(items: Collection[Any]) -> Iterator[Sequence[Any]]:
 class Blobs:
     """One family's blobs, inside one transaction."""
 
-    def __init__(self, database: Database, connection: sa.Connection, family: int) -> None:
+    def __init__(self, database: Database, connection: Reader, family: int) -> None:
         self._database, self._connection, self._family = database, connection, family
         self._unsaved: dict[bytes, bytes] = {}
         self._fetched: dict[bytes, bytes] = {}
@@ -77,33 +72,36 @@ class Blobs:
         self._unsaved[digest] = data
         return digest
 
-    def save(self) -> None:
+    def save(self, connection: sa.Connection) -> None:
         """Write what was added. Most of it is often there already, and is not compressed again."""
-        for (digest,) in self._query(_PRESENT, self._unsaved):
+        for (digest,) in self._query("digest", self._unsaved):
             del self._unsaved[digest]
         rows = [
             {"family": self._family, "digest": digest, "body": _codec.compress(data)}
-            for digest, data in self._unsaved.items()
+            # In one order, or two forks that store the same messages could deadlock.
+            for digest, data in sorted(self._unsaved.items())
         ]
         if rows:
-            self._connection.execute(self._database.insert_if_new(blobs), rows)
+            connection.execute(self._database.insert_if_new(blobs), rows)
         self._unsaved.clear()
 
     def get(self, digests: Sequence[bytes]) -> list[bytes]:
-        found = dict(self._query(_READ, set(digests) - self._fetched.keys()))
-        self._fetched.update(zip(found, _decompressed(found.values()), strict=True))
+        if wanted := set(digests) - self._fetched.keys():
+            found = dict(self._query("digest, body", wanted))
+            self._fetched.update(zip(found, _decompressed(found.values()), strict=True))
         try:
             return [self._fetched[digest] for digest in digests]
         except KeyError:
             raise Damaged("a message is missing") from None
 
-    def keep_only(self, digests: set[bytes]) -> None:
+    def keep_only(self, connection: sa.Connection, digests: set[bytes]) -> None:
         mine = blobs.c.family == self._family
-        stored = set(self._connection.scalars(sa.select(blobs.c.digest).where(mine)))
-        for batch in batches(stored - digests):
-            self._connection.execute(blobs.delete().where(mine, blobs.c.digest.in_(batch)))
+        stored = set(connection.scalars(sa.select(blobs.c.digest).where(mine)))
+        for batch in _batches(stored - digests):
+            connection.execute(blobs.delete().where(mine, blobs.c.digest.in_(batch)))
 
-    def _query(self, query: sa.Executable, digests: Collection[bytes]) -> Iterator[Any]:
-        for batch in batches(digests):
-            found = self._connection.execute(query, {"family": self._family, "digests": batch})
-            yield from found.all()
+    def _query(self, columns: str, digests: Collection[bytes]) -> Iterator[Any]:
+        for batch in _batches(digests):
+            is_wanted, values = self._database.one_of(batch)
+            query = f"SELECT {columns} FROM {blobs.name} WHERE family = ? AND digest {is_wanted}"
+            yield from self._database.rows(self._connection, query, self._family, *values)

@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,7 +21,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from thinkact.journal.blobs import Blobs, from_body, to_body
 from thinkact.journal.database import Database
 from thinkact.journal.locks import ThreadLocks
-from thinkact.journal.tables import checkpoints, threads, writes
+from thinkact.journal.tables import checkpoints, given_name, stored_name, threads, writes
 from thinkact.journal.values import Reference, StoredList, Values
 
 _REMEMBERED_THREADS = 256
@@ -28,19 +29,20 @@ _REMEMBERED_THREADS = 256
 _ROWS = sa.select(threads.c.name, threads.c.family, checkpoints).join(
     checkpoints, checkpoints.c.thread == threads.c.id
 )
-# As a subquery, so that both databases walk the primary key backwards and stop at one row.
-_THREAD_ID = sa.select(threads.c.id).where(threads.c.name == sa.bindparam("name")).scalar_subquery()
+# With a subquery, so that both databases walk the primary key backwards and stop at one row.
 _LATEST = (
-    _ROWS.where(checkpoints.c.thread == _THREAD_ID.correlate(None))
-    .where(checkpoints.c.namespace == sa.bindparam("namespace"))
-    .order_by(checkpoints.c.id.desc())
-    .limit(1)
+    "SELECT c.thread, t.family, c.id, c.body, EXISTS (SELECT 1 FROM thinkact_writes w "
+    "WHERE w.thread = c.thread AND w.namespace = c.namespace AND w.checkpoint = c.id) "
+    "FROM thinkact_checkpoints c JOIN thinkact_threads t ON t.id = c.thread "
+    "WHERE c.thread = (SELECT id FROM thinkact_threads WHERE name = ?) AND c.namespace = ? {} "
+    "ORDER BY c.id DESC LIMIT 1"
 )
-_EXACT = _LATEST.where(checkpoints.c.id == sa.bindparam("id"))
-_WRITES = sa.select(writes.c.task, writes.c.body).where(
-    *(writes.c[name] == sa.bindparam(name) for name in ("thread", "namespace", "checkpoint"))
+_WRITES = (
+    "SELECT task, body FROM thinkact_writes WHERE thread = ? AND namespace = ? AND checkpoint = ?"
 )
-_TASK_WRITES = _WRITES.where(writes.c.task == sa.bindparam("task"))
+_TASK_WRITES = sa.select(writes.c.body).where(
+    *(column == sa.bindparam(column.name) for column in writes.primary_key)
+)
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,11 @@ class _LastPut:
     """The thread's row, its generation and the checkpoint for which the rest holds."""
     references: dict[str, Reference] = field(default_factory=dict)
     lists: dict[str, StoredList] = field(default_factory=lambda: defaultdict(StoredList))
+
+
+def parent_in_checkpoint(body: bytes) -> str | None:
+    parent_id: str | None = from_body(body)[0]
+    return parent_id
 
 
 def references_in_checkpoint(body: bytes) -> list[Reference]:
@@ -112,7 +119,7 @@ class Checkpoints:
             header = {**checkpoint, "channel_values": {}, "id": ""}
             body = [parent.id, values.inline(header), values.store(dict(metadata)), last.references]
             run_id = metadata.get("run_id")
-            values.blobs.save()
+            values.blobs.save(connection)
             connection.execute(
                 self._database.upsert(checkpoints),
                 {
@@ -153,15 +160,22 @@ class Checkpoints:
                 index = WRITES_IDX_MAP.get(channel, position)
                 if index < 0 or index not in entries:
                     entries[index] = [index, channel, values.store(value)]
-            values.blobs.save()
+            values.blobs.save(connection)
             body = to_body([path, [entries[index] for index in sorted(entries)]])
             connection.execute(self._database.upsert(writes), {**key, "body": body})
 
     def get(self, serde: SerializerProtocol, at: Address) -> CheckpointTuple | None:
-        wanted = {"name": at.thread, "namespace": at.namespace, "id": at.id}
-        with self._database.reading() as connection:
-            row = connection.execute(_EXACT if at.id else _LATEST, wanted).first()
-            return self._load(serde, connection, row) if row else None
+        names = [stored_name(each) for each in (at.thread, at.namespace, *filter(None, [at.id]))]
+        query = _LATEST.format("AND c.id = ?" if at.id else "")
+        with self._database.reading_directly() as cursor:
+            if not (found := self._database.rows(cursor, query, *names)):
+                return None
+            thread, family, own_id, body, has_writes = found[0]
+            tasks = (
+                self._database.rows(cursor, _WRITES, thread, names[1], own_id) if has_writes else []
+            )
+            values = Values(Blobs(self._database, cursor, family), serde)
+            return _loaded(values, at, given_name(own_id), body, tasks)
 
     def search(
         self,
@@ -169,6 +183,7 @@ class Checkpoints:
         config: RunnableConfig | None,
         wanted: dict[str, Any],
         before: str | None,
+        limit: int | None,
     ) -> Iterator[CheckpointTuple]:
         """Newest first. Each is loaded when asked for, and no transaction stays open between."""
         query = _ROWS.order_by(checkpoints.c.id.desc())
@@ -183,11 +198,11 @@ class Checkpoints:
         if before:
             query = query.where(checkpoints.c.id < before)
         with self._database.reading() as connection:
-            found = [
-                Address(row.name, row.namespace, row.id)
-                for row in connection.execute(query).all()
-                if not wanted or self._matches(serde, connection, row, wanted)
-            ]
+            rows = connection.execute(query.limit(None if wanted else limit)).all()
+            matching = (
+                r for r in rows if not wanted or self._matches(serde, connection, r, wanted)
+            )
+            found = [Address(row.name, row.namespace, row.id) for row in islice(matching, limit)]
         return filter(None, (self.get(serde, at) for at in found))
 
     def forget(self, thread: str) -> None:
@@ -202,25 +217,23 @@ class Checkpoints:
         metadata = values.load(from_body(row.body)[2])
         return all(metadata.get(key) == value for key, value in wanted.items())
 
-    def _load(
-        self, serde: SerializerProtocol, connection: sa.Connection, row: Any
-    ) -> CheckpointTuple:
-        values = Values(Blobs(self._database, connection, row.family), serde)
-        parent_id, header, metadata, channels = from_body(row.body)
-        checkpoint = values.load(header)
-        checkpoint["id"] = row.id
-        checkpoint["channel_values"] = {name: values.load(each) for name, each in channels.items()}
-        key = {"thread": row.thread, "namespace": row.namespace, "checkpoint": row.id}
-        tasks = [(from_body(body), task) for task, body in connection.execute(_WRITES, key).all()]
-        at = Address(row.name, row.namespace, row.id)
-        return CheckpointTuple(
-            config=at.config(row.id),
-            checkpoint=checkpoint,
-            metadata=values.load(metadata),
-            parent_config=at.config(parent_id) if parent_id else None,
-            pending_writes=[
-                (task, channel, values.load(reference))
-                for (_, entries), task in sorted(tasks, key=lambda each: (each[0][0], each[1]))
-                for _, channel, reference in entries
-            ],
-        )
+
+def _loaded(
+    values: Values, at: Address, own_id: str, body: bytes, tasks: list[tuple[str, bytes]]
+) -> CheckpointTuple:
+    parent_id, header, metadata, channels = from_body(body)
+    checkpoint = values.load(header)
+    checkpoint["id"] = own_id
+    checkpoint["channel_values"] = {name: values.load(each) for name, each in channels.items()}
+    written = [(from_body(body), given_name(task)) for task, body in tasks]
+    return CheckpointTuple(
+        config=at.config(own_id),
+        checkpoint=checkpoint,
+        metadata=values.load(metadata),
+        parent_config=at.config(parent_id) if parent_id else None,
+        pending_writes=[
+            (task, channel, values.load(reference))
+            for (_, entries), task in sorted(written, key=lambda each: (each[0][0], each[1]))
+            for _, channel, reference in entries
+        ],
+    )

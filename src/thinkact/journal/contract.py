@@ -77,7 +77,13 @@ class Ledger(Protocol):
     def alike(self, thread: str, fingerprint: str, statuses: Collection[Status]) -> list[Effect]:
         """Calls with this fingerprint in the thread and its forks, without their results."""
 
+    def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
+        """This very call, where the thread's source or another fork may have made it."""
+
     def record(self, effect: Effect) -> None: ...
+
+    def record_decision(self, effect: Effect) -> None:
+        """On an unknown outcome. Dropped if the result has come in meanwhile."""
 
     def record_outcome(self, effect: Effect) -> None:
         """Works after the run has ended, but only while this attempt is still the open one."""

@@ -4,8 +4,8 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,13 +13,18 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine.interfaces import DBAPICursor as Cursor
 
 from thinkact.errors import JournalError, SetupError, missing_extra
 from thinkact.journal.tables import FORMAT, VERSION_TABLE
 from thinkact.text import one_line, without_secrets
 
+Reader = sa.Connection | Cursor
+
 _BUSY_SECONDS = 30
 _CHECKED_ON_OPENING_BYTES = 32_000_000
+_SMALLEST_DATABASE_BYTES = 512
+_FOREIGN = "is some other file, not a thinkact journal, and was left as it is. Choose another path."
 _MIGRATION_LOCK = 0x7468696E6B616374
 # Alembic keeps the running migration in globals.
 _migrating = threading.Lock()
@@ -47,6 +52,9 @@ class Database:
             self.engine = _sqlite_engine(self.path)
             # SQLite's own waiting sleeps in long steps.
             self._one_writer = threading.Lock()
+        self._snapshot = "BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        of_driver: type[Exception] = self.engine.dialect.loaded_dbapi.Error
+        self._troubles = (sa.exc.DBAPIError, sa.exc.TimeoutError, of_driver, OSError, Damaged)
         try:
             self._prepare()
         except BaseException:
@@ -63,9 +71,28 @@ class Database:
     def reading(self) -> Iterator[sa.Connection]:
         """One snapshot, so that nothing can be deleted between two queries."""
         with self.explained(), self.engine.connect() as connection:
-            snapshot = "BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-            connection.exec_driver_sql(snapshot)
+            connection.exec_driver_sql(self._snapshot)
             yield connection
+
+    @contextmanager
+    def reading_directly(self) -> Iterator[Cursor]:
+        """The same on the driver's own cursor. SQLAlchemy takes longer than a short thread does."""
+        with self.explained(), closing(self.engine.raw_connection()) as connection:
+            cursor = connection.cursor()
+            cursor.execute(self._snapshot)
+            yield cursor
+
+    def rows(self, on: Reader, query: str, *values: Any) -> list[Any]:
+        """Run plain SQL, with a ? for each value."""
+        cursor = on.connection.cursor() if isinstance(on, sa.Connection) else on
+        cursor.execute(query if self.path else query.replace("?", "%s"), values)
+        return list(cursor.fetchall())
+
+    def one_of(self, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+        """The end of a query for `rows` that asks for any of `values`, and what to pass with it."""
+        return (
+            (f"IN (?{',?' * (len(values) - 1)})", values) if self.path else ("= ANY(?)", [values])
+        )
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
@@ -75,6 +102,17 @@ class Database:
             if self.path:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def checked_format(self, connection: sa.Connection) -> str:
+        version: str | None = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
+        if version is None:
+            raise Damaged("its format number is missing")
+        if not version.isdecimal() or int(version) > int(FORMAT):
+            raise JournalError(
+                f"The journal {self.label} has format {version}, which is newer than this "
+                f"thinkact's ({FORMAT}), and was left as it is. Upgrade thinkact."
+            )
+        return version
 
     def empty_log(self, *, wait: bool) -> None:
         """Fold SQLite's write-ahead log into the file. Deleted text lingers in the log."""
@@ -91,7 +129,7 @@ class Database:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error, OSError, Damaged) as error:
+        except self._troubles as error:
             cause = getattr(error, "orig", None) or error
             raise JournalError(f"The journal {self.label} {self._trouble(cause)}") from cause
 
@@ -99,8 +137,9 @@ class Database:
         code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
         said = one_line(without_secrets(str(cause)), 200).rstrip(".")
         if code == "SQLITE_NOTADB":
-            return "is not a thinkact journal, and was left as it is. Choose another path."
-        if isinstance(cause, Damaged) or code.startswith(("SQLITE_CORRUPT", "XX00")):
+            return _FOREIGN
+        is_broken = code.startswith(("SQLITE_CORRUPT", "XX00", "42P01")) or "no such table" in said
+        if is_broken or isinstance(cause, Damaged):
             self._is_damaged = self.path is not None
             return f"is damaged ({said}). Restore it from a backup, or choose another journal."
         if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")) or "No space left" in said:
@@ -113,20 +152,29 @@ class Database:
         return f"cannot be used: {said}. Check the URL, and that the server is running."
 
     def _prepare(self) -> None:
-        with self.explained():
-            if self.path and not self.path.exists():
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self.path.touch(mode=0o600)
+        if self.path:
+            self._make_file(self.path)
         with self.reading() as connection:
             version = self._version(connection)
             if self.path and self.path.stat().st_size < _CHECKED_ON_OPENING_BYTES:
                 verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
                 if verdict != "ok":
                     raise Damaged(verdict)
+            if self.path and version is None:
+                self.path.chmod(0o600)  # Before there is a log, which takes the file's mode.
         if self.path:
             self._use_write_ahead_log()
         if version != FORMAT:
             self._migrate()
+
+    def _make_file(self, path: Path) -> None:
+        with self.explained():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                path.touch(mode=0o600, exist_ok=False)
+            # SQLite takes a file of one byte for an empty one, and writes over it.
+            if not path.is_file() or 0 < path.stat().st_size < _SMALLEST_DATABASE_BYTES:
+                raise JournalError(f"The journal {self.label} {_FOREIGN}")
 
     def _version(self, connection: sa.Connection) -> str | None:
         tables = sa.inspect(connection).get_table_names()
@@ -138,13 +186,7 @@ class Database:
                     "journal, and was left as it is. Choose another path."
                 )
             return None
-        version = str(connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")))
-        if not version.isdecimal() or int(version) > int(FORMAT):
-            raise JournalError(
-                f"The journal {self.label} has format {version}, which is newer than this "
-                f"thinkact's ({FORMAT}), and was left as it is. Upgrade thinkact."
-            )
-        return version
+        return self.checked_format(connection)
 
     def _use_write_ahead_log(self) -> None:
         deadline = time.monotonic() + _BUSY_SECONDS
@@ -165,8 +207,8 @@ class Database:
         with _migrating, self.writing() as connection:
             if not self.path:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            elif self._version(connection) is None:
-                self.path.chmod(0o600)
+            if self._version(connection) == FORMAT:
+                return  # Another process was first.
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", "thinkact.journal:migrations")
             command.upgrade(settings, "head")
@@ -212,5 +254,8 @@ def _postgres_engine(url: str) -> sa.Engine:
         raise SetupError(
             "The journal's URL is malformed. Write it as postgresql://USER:PASSWORD@HOST/DATABASE."
         ) from None
-    timeout = {"connect_timeout": parsed.query.get("connect_timeout", 10)}
-    return sa.create_engine(parsed, pool_pre_ping=True, connect_args=timeout)
+    options = {
+        "connect_timeout": parsed.query.get("connect_timeout", 10),
+        "client_encoding": "utf8",
+    }
+    return sa.create_engine(parsed, pool_pre_ping=True, connect_args=options)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from typing import Any
+from typing import Any, get_args
 
 import sqlalchemy as sa
 from langchain_core.messages import ToolMessage
@@ -30,6 +30,10 @@ _ALIKE = sa.union_all(
     _IN_FAMILY.where(effects.c.asked == sa.bindparam("fingerprint")),
     _IN_FAMILY.where(effects.c.edited == sa.bindparam("fingerprint")),
 )
+_OF_CALL_IN_FAMILY = _ROWS.where(
+    effects.c.family == _FAMILY.scalar_subquery(),
+    *(effects.c[name] == sa.bindparam(name) for name in ("asked", "call_id")),
+).order_by(effects.c.updated)
 _OPEN_ATTEMPT = sa.select(effects.c.attempts).where(
     effects.c.status == "started",
     *(effects.c[name] == sa.bindparam(name) for name in ("thread", "call_id", "asked")),
@@ -51,25 +55,35 @@ class SqlLedger:
         wanted = {"name": thread, "fingerprint": bytes.fromhex(fingerprint)}
         return self._read(_ALIKE, {**wanted, "statuses": list(statuses)}, with_results=False)
 
+    def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
+        wanted = {"name": thread, "call_id": call_id, "asked": bytes.fromhex(asked)}
+        found = self._read(_OF_CALL_IN_FAMILY, wanted, with_results=True)
+        return [each for each in found if each.thread != thread and each.may_have_happened]
+
     def happened(self, thread: str) -> list[Effect]:
         """What the thread and its forks did or may have done to the world, oldest first."""
         query = _IN_FAMILY.where(effects.c.kind != "read").order_by(effects.c.updated)
-        statuses = ["started", "succeeded", "rejected", "superseded"]
+        statuses = get_args(Status)
         found = self._read(query, {"name": thread, "statuses": statuses}, with_results=False)
         return [effect for effect in found if effect.may_have_happened]
 
     def record(self, effect: Effect) -> None:
-        if effect.thread is None:
-            return
-        with self._locks.writing(effect.thread) as (connection, thread):
+        with self._locks.writing(effect.thread or "") as (connection, thread):
             self._write(connection, thread, effect)
+
+    def record_decision(self, effect: Effect) -> None:
+        with self._locks.writing(effect.thread or "") as (connection, thread):
+            self._close_attempt(connection, thread, effect)
 
     def record_outcome(self, effect: Effect) -> None:
         # Not fenced: that the effect happened is true whoever holds the thread now.
         with self._database.writing() as connection:
-            thread = self._locks.existing_row(connection, effect.thread or "")
-            if thread and connection.scalar(_OPEN_ATTEMPT, _key(thread, effect)) == effect.attempts:
-                self._write(connection, thread, effect)
+            if thread := self._locks.existing_row(connection, effect.thread or ""):
+                self._close_attempt(connection, thread, effect)
+
+    def _close_attempt(self, connection: sa.Connection, thread: ThreadRow, effect: Effect) -> None:
+        if connection.scalar(_OPEN_ATTEMPT, _key(thread, effect)) == effect.attempts:
+            self._write(connection, thread, effect)
 
     def _write(self, connection: sa.Connection, thread: ThreadRow, effect: Effect) -> None:
         values = Values(Blobs(self._database, connection, thread.family), self._serde)
@@ -83,7 +97,7 @@ class SqlLedger:
             # That the call was made matters more than a result which cannot be stored.
             note = f"The call was made, but its result could not be stored: {error}"
             body.append(values.store(ToolMessage(note, tool_call_id=effect.call_id)))
-        values.blobs.save()
+        values.blobs.save(connection)
         connection.execute(
             self._database.upsert(effects),
             {
@@ -105,7 +119,8 @@ class SqlLedger:
         with self._database.reading() as connection:
             for row in connection.execute(query, wanted).all():
                 values = Values(Blobs(self._database, connection, row.family), self._serde)
-                tool, run, key, arguments, result = from_body(row.body) if row.body else [""] * 5
+                body: list[Any] = from_body(row.body) if row.body else [""] * 5
+                tool, run, key, arguments, result = body
                 found.append(
                     Effect(
                         thread=row.name,

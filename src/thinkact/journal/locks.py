@@ -5,10 +5,11 @@ the thread's row fences off a holder that lost the lock and has not noticed.
 """
 
 import hashlib
+import os
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +31,12 @@ _TOUCH = (
     .returning(threads.c.id, threads.c.family, threads.c.generation, threads.c.owner)
 )
 _NOBODY_HOLDS = sa.text("SELECT pg_try_advisory_xact_lock_shared(:key)")
+# Slower than trying the lock, but a look must not turn a run away.
+_SOMEBODY_HOLDS = sa.text(
+    "SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid = database "
+    "WHERE datname = current_database() AND locktype = 'advisory' AND mode = 'ExclusiveLock' "
+    "AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = :key"
+)
 
 
 class ThreadRow(NamedTuple):
@@ -45,69 +52,81 @@ def _key(thread: str) -> int:
 
 
 class _FileLocks:
+    """A file for each held thread. It is removed on release, so that they do not pile up."""
+
     def __init__(self, journal: Path) -> None:
         self._folder = journal.with_name(f"{journal.name}-locks")
+        self._held: dict[int, tuple[FileLock, os.stat_result]] = {}
 
-    def try_lock(self, key: int) -> Callable[[], None] | None:
+    def try_lock(self, key: int) -> bool:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        path = self._folder / f"{key:x}"
-        lock = FileLock(path, mode=0o600, thread_local=False, fallback_to_soft=False)
+        lock = FileLock(self._path(key), mode=0o600, thread_local=False, fallback_to_soft=False)
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            return None
+            return False
+        self._held[key] = lock, self._path(key).stat()
+        return True
 
-        def unlock() -> None:
-            # Removed while held: filelock starts over if the file that it locked is gone.
-            with suppress(OSError):
-                path.unlink()
-            lock.release()
+    def unlock(self, key: int) -> None:
+        # Removed while held: filelock does not count a lock on a file that is gone. If ours was
+        # removed already, the file of that name is the next holder's.
+        with suppress(OSError):
+            if not self.is_lost(key):
+                self._path(key).unlink()
+        self._held.pop(key)[0].release()
 
-        return unlock
+    def is_lost(self, key: int, connection: sa.Connection | None = None) -> bool:
+        try:
+            return not os.path.samestat(self._path(key).stat(), self._held[key][1])
+        except (FileNotFoundError, KeyError):
+            return True
 
-    def is_lost(self, connection: sa.Connection, key: int) -> bool:
-        return not (self._folder / f"{key:x}").exists()
+    def is_held(self, key: int) -> bool:
+        if not self._path(key).exists():
+            return False
+        # Only a try tells a living holder's file from a dead one's.
+        if is_free := self.try_lock(key):
+            self.unlock(key)
+        return not is_free
 
     def close(self) -> None:
         pass
 
+    def _path(self, key: int) -> Path:
+        return self._folder / f"{key:x}"
+
 
 class _AdvisoryLocks:
-    """All of a process's locks are on one connection, however many runs it has."""
+    """All of a journal's locks are on one connection, however many runs it has."""
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._connection: sa.Connection | None = None
-        self._held: set[int] = set()
-        self._mutex = threading.Lock()
 
-    def try_lock(self, key: int) -> Callable[[], None] | None:
-        with self._mutex:
-            # A session can take its own lock twice, so this process keeps its own count.
-            if key in self._held:
-                return None
-            try:
-                taken = self._ask("pg_try_advisory_lock", key)
-            except sa.exc.DBAPIError:
-                taken = self._ask("pg_try_advisory_lock", key)  # The idle link had dropped.
-            if taken:
-                self._held.add(key)
-        return (lambda: self._unlock(key)) if taken else None
+    def try_lock(self, key: int) -> bool:
+        try:
+            return bool(self._ask("pg_try_advisory_lock", key))
+        except sa.exc.DBAPIError:
+            return bool(self._ask("pg_try_advisory_lock", key))  # The idle link had dropped.
 
-    def is_lost(self, connection: sa.Connection, key: int) -> bool:
+    def unlock(self, key: int) -> None:
+        if self._connection:
+            with suppress(sa.exc.DBAPIError):
+                self._ask("pg_advisory_unlock", key)
+
+    def is_lost(self, key: int, connection: sa.Connection) -> bool:
         return bool(connection.scalar(_NOBODY_HOLDS, {"key": key}))
+
+    def is_held(self, key: int) -> bool:
+        with self._engine.connect() as connection:
+            return bool(connection.scalar(_SOMEBODY_HOLDS, {"key": key}))
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.invalidate()
             connection.close()
-
-    def _unlock(self, key: int) -> None:
-        with self._mutex, suppress(sa.exc.DBAPIError):
-            self._held.discard(key)
-            if self._connection:
-                self._ask("pg_advisory_unlock", key)
 
     def _ask(self, function: str, key: int) -> Any:
         try:
@@ -129,46 +148,46 @@ class ThreadLocks:
     def __init__(self, database: Database, wait_seconds: float) -> None:
         self.wait_seconds = wait_seconds
         self._database = database
-        self._held = _FileLocks(database.path) if database.path else _AdvisoryLocks(database.engine)
+        self._locks = (
+            _FileLocks(database.path) if database.path else _AdvisoryLocks(database.engine)
+        )
+        # A Postgres session can take its own lock twice, so the journal keeps its own count.
+        self._leases: dict[str, Lease] = {}
+        self._mutex = threading.RLock()
 
     def try_lock(self, thread: str) -> Lease | None:
-        with self._database.explained():
-            unlock = self._held.try_lock(_key(thread))
-        if unlock is None:
-            return None
-
-        def release() -> None:
-            unlock()
-            self._database.empty_log(wait=False)
-
-        lease = Lease(self, thread, secrets.token_hex(8), release)
+        lease = Lease(self, thread, secrets.token_hex(8), lambda: self._release(thread))
+        with self._mutex, self._database.explained():
+            if thread in self._leases or not self._locks.try_lock(_key(thread)):
+                return None
+            self._leases[thread] = lease
         try:
             with self._database.writing() as connection:
+                # A newer thinkact may have migrated the journal since it was opened.
+                self._database.checked_format(connection)
                 row = self.row(connection, thread)
                 mine = threads.update().where(threads.c.id == row.id).values(owner=lease.token)
                 connection.execute(mine)
         except BaseException:
-            unlock()
+            lease.release()
             raise
         return lease
 
     def is_held(self, thread: str) -> bool:
-        with self._database.explained():
-            unlock = self._held.try_lock(_key(thread))
-        if unlock:
-            unlock()
-        return unlock is None
+        with self._mutex, self._database.explained():
+            return thread in self._leases or self._locks.is_held(_key(thread))
 
     @contextmanager
     def writing(self, thread: str) -> Iterator[tuple[sa.Connection, ThreadRow]]:
         """A transaction on one thread, which is refused to a holder that has lost the lock."""
-        lease = lease_on(self, thread)
+        # LangGraph saves a parallel task's writes from a callback, outside the run's context.
+        lease = lease_on(self, thread) or self._leases.get(thread)
         with self._database.writing() as connection:
             row = self.row(connection, thread)
             if lease and (
                 lease.is_released
                 or row.owner != lease.token
-                or self._held.is_lost(connection, _key(thread))
+                or self._locks.is_lost(_key(thread), connection)
             ):
                 raise LockLost(
                     f"This run has lost its lock on the thread {thread!r}, and has stopped. "
@@ -193,4 +212,11 @@ class ThreadLocks:
         raise JournalError(f"The thread {thread!r} was deleted as it was made. Try again.")
 
     def close(self) -> None:
-        self._held.close()
+        with self._mutex:
+            self._locks.close()
+
+    def _release(self, thread: str) -> None:
+        with self._mutex:
+            del self._leases[thread]
+            self._locks.unlock(_key(thread))
+        self._database.empty_log(wait=False)

@@ -3,8 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from functools import partial
-from itertools import islice
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -41,9 +40,12 @@ def open_journal(
     return Journal(Database(location), lock_timeout)
 
 
-def _off_the_loop(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    async def awaitable(*args: P.args, **kwargs: P.kwargs) -> T:
-        return await finish_in_thread(partial(method, *args, **kwargs))
+def _off_the_loop(
+    method: Callable[Concatenate["Journal", P], T],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    async def awaitable(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        bound: Callable[P, T] = getattr(self, method.__name__)  # A subclass's, if it has one.
+        return await finish_in_thread(partial(bound, *args, **kwargs))
 
     return awaitable
 
@@ -81,9 +83,7 @@ class Journal(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         before_id = get_checkpoint_id(before) if before else None
-        yield from islice(
-            self._checkpoints.search(self.serde, config, filter or {}, before_id), limit
-        )
+        yield from self._checkpoints.search(self.serde, config, filter or {}, before_id, limit)
 
     def put(
         self,

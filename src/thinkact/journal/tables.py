@@ -8,6 +8,17 @@ import sqlalchemy as sa
 FORMAT = "1"
 VERSION_TABLE = "thinkact_version"
 
+_ESCAPED = re.compile("[\\\\\x00\ud800-\udfff]")
+_ESCAPE = re.compile(r"\\(.{4})")
+
+
+def stored_name(name: str) -> str:
+    return _ESCAPED.sub(lambda found: f"\\{ord(found[0]):04x}", name)
+
+
+def given_name(stored: str) -> str:
+    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), stored)
+
 
 class Name(sa.TypeDecorator[str]):
     """Text that may hold NUL or a lone surrogate, and sorts by its bytes."""
@@ -16,17 +27,10 @@ class Name(sa.TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
-        return value and re.sub("[\\\\\x00\ud800-\udfff]", lambda c: f"\\{ord(c[0]):04x}", value)
+        return value and stored_name(value)
 
     def process_result_value(self, value: str | None, dialect: Any) -> str | None:
-        return value and re.sub(r"\\(.{4})", lambda code: chr(int(code[1], 16)), value)
-
-
-class Bytes(sa.LargeBinary):
-    """Both drivers take bytes as they are, and wrapping each digest slows loading down."""
-
-    def bind_processor(self, dialect: Any) -> None:
-        return None
+        return value and given_name(value)
 
 
 metadata = sa.MetaData()
@@ -51,8 +55,8 @@ blobs = sa.Table(
     "thinkact_blobs",
     metadata,
     sa.Column("family", sa.BigInteger, primary_key=True),
-    sa.Column("digest", Bytes, primary_key=True),
-    sa.Column("body", Bytes, nullable=False),
+    sa.Column("digest", sa.LargeBinary, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
 )
 
 checkpoints = sa.Table(
@@ -62,7 +66,7 @@ checkpoints = sa.Table(
     sa.Column("namespace", Name, primary_key=True),
     sa.Column("id", Name, primary_key=True),
     sa.Column("run_id", Name),
-    sa.Column("body", Bytes, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Index(
         "thinkact_checkpoints_run",
         "run_id",
@@ -78,7 +82,7 @@ writes = sa.Table(
     sa.Column("namespace", Name, primary_key=True),
     sa.Column("checkpoint", Name, primary_key=True),
     sa.Column("task", Name, primary_key=True),
-    sa.Column("body", Bytes, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
 )
 
 effects = sa.Table(
@@ -86,14 +90,14 @@ effects = sa.Table(
     metadata,
     sa.Column("thread", sa.BigInteger, primary_key=True),
     sa.Column("call_id", Name, primary_key=True),
-    sa.Column("asked", Bytes, primary_key=True),
+    sa.Column("asked", sa.LargeBinary, primary_key=True),
     sa.Column("family", sa.BigInteger, nullable=False),
-    sa.Column("edited", Bytes),
+    sa.Column("edited", sa.LargeBinary),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
-    sa.Column("body", Bytes),
+    sa.Column("body", sa.LargeBinary),
     sa.Index("thinkact_effects_asked", "family", "asked"),
     sa.Index(
         "thinkact_effects_edited",

@@ -12,7 +12,11 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from thinkact.errors import SetupError
 from thinkact.journal.blobs import Blobs
-from thinkact.journal.checkpoints import references_in_checkpoint, references_in_writes
+from thinkact.journal.checkpoints import (
+    parent_in_checkpoint,
+    references_in_checkpoint,
+    references_in_writes,
+)
 from thinkact.journal.database import Database
 from thinkact.journal.ledger import references_in_effect
 from thinkact.journal.locks import ThreadLocks
@@ -39,6 +43,20 @@ class Threads:
         with self.database.reading() as connection:
             rows = connection.execute(query.order_by(threads.c.updated.desc()).limit(limit))
             return [ThreadInfo(name, datetime.fromtimestamp(at, UTC)) for name, at in rows]
+
+    def lineage(self, thread: str, last: str) -> list[str]:
+        """The ids of the checkpoint `last` and its ancestors, oldest first."""
+        query = (
+            sa.select(checkpoints.c.id, checkpoints.c.body)
+            .join(threads, threads.c.id == checkpoints.c.thread)
+            .where(threads.c.name == thread, checkpoints.c.namespace == "")
+        )
+        with self.database.reading() as connection:
+            parents = {own: parent_in_checkpoint(body) for own, body in connection.execute(query)}
+        line = [last]
+        while (parent := parents.pop(line[-1], None)) and parent in parents:
+            line.append(parent)
+        return line[::-1]
 
     def settings(self, thread: str) -> dict[str, Any]:
         query = sa.select(threads.c.settings).where(threads.c.name == thread)
@@ -111,10 +129,14 @@ class Threads:
         with self.database.writing() as connection:
             rows = connection.execute(sa.select(threads.c.id, threads.c.family).where(chosen)).all()
             ids, families = [row.id for row in rows], {row.family for row in rows}
-            # This also makes the family's writers wait. Twice, for a fork made during the wait.
-            for _ in range(2):
-                kin = threads.update().where(threads.c.family.in_(families))
-                connection.execute(kin.values(generation=threads.c.generation + 1))
+            # The family's writers must wait. The rows are locked in one order, against deadlock,
+            # and the update also catches a fork that was made meanwhile.
+            kin = threads.c.family.in_(families)
+            in_order = sa.select(threads.c.id).where(kin).order_by(threads.c.id)
+            connection.execute(in_order.with_for_update()).all()
+            connection.execute(
+                threads.update().where(kin).values(generation=threads.c.generation + 1)
+            )
             yield connection, ids
             has_checkpoint = sa.exists().where(
                 checkpoints.c.thread == writes.c.thread,
@@ -140,4 +162,4 @@ class Threads:
             for body in connection.scalars(bodies).all():
                 for reference in references_in(body):
                     values.mark(reference, used)
-        values.blobs.keep_only(used)
+        values.blobs.keep_only(connection, used)
