@@ -1,13 +1,15 @@
 """The agent's two nodes, for a graph built by hand. Compile it, then wrap it in `durable`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import SystemMessage
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
@@ -15,12 +17,15 @@ from thinkact import flow
 from thinkact.effects.declare import Toolable, as_tool
 from thinkact.effects.gate import Approve, Gate, approval_rule, messages_in
 from thinkact.effects.run import active_run, current_run
+from thinkact.errors import SetupError
 from thinkact.flow import Flow
 from thinkact.loop.limits import Limits
 from thinkact.loop.paging import pager
 from thinkact.loop.steps import Loop, observed
 from thinkact.loop.window import Prepare, Window
 from thinkact.protocols.model import Protocol, wrap_model
+
+_raised: ContextVar[list[Exception]] = ContextVar("thinkact_raised")
 
 
 def model_node(
@@ -79,14 +84,53 @@ def tools_node(
     gate = Gate(needs_approval, limits.tool_seconds, limits.result_chars, task_per_call=False)
 
     def admit(request: ToolCallRequest, handler: Any) -> Flow[Any]:
-        token = active_run.set(current_run())
         try:
+            _check_id_is_new(request)
             return (yield from observed(request, gate.admit(request, handler)))
-        finally:
-            active_run.reset(token)
+        except Exception as error:
+            _raised.get().append(error)
+            return ToolMessage("", tool_call_id=request.tool_call["id"] or "")
 
-    return ToolNode(
+    return _PatientToolNode(
         offered,
         wrap_tool_call=lambda request, handler: flow.run(admit(request, handler)),
         awrap_tool_call=lambda request, handler: flow.arun(admit(request, handler)),
     )
+
+
+class _PatientToolNode(ToolNode):
+    """Lets every call end before one pauses the graph, and puts all of their questions at once."""
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return flow.run(_gathered(partial(super().invoke, input, config, **options)))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **opts: Any) -> Any:
+        return await flow.arun(_gathered(partial(super().ainvoke, input, config, **opts)))
+
+
+def _gathered(run_calls: Callable[[], Any]) -> Flow[Any]:
+    raised: list[Exception] = []
+    tokens = _raised.set(raised), active_run.set(current_run())
+    try:
+        results = yield from flow.call(run_calls)
+    finally:
+        _raised.reset(tokens[0])
+        active_run.reset(tokens[1])
+    for error in raised:
+        if not isinstance(error, GraphInterrupt):
+            raise error
+    if raised:
+        questions = {each.id: each for pause in raised for each in pause.args[0]}
+        raise GraphInterrupt([questions[address] for address in sorted(questions)])
+    return results
+
+
+def _check_id_is_new(request: ToolCallRequest) -> None:
+    """The ledger would answer a call with the result of an earlier one that had its id."""
+    call_id = request.tool_call["id"]
+    steps = (each for each in messages_in(request.state) if isinstance(each, AIMessage))
+    if not call_id or sum(c["id"] == call_id for step in steps for c in step.tool_calls) > 1:
+        raise SetupError(
+            f"The call id {call_id!r} is not unique in this thread. Use thinkact.model_node or "
+            "thinkact.wrap_model, which give each call an id of its own."
+        )

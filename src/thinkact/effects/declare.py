@@ -83,10 +83,14 @@ def as_tool(source: Toolable) -> BaseTool:
     return source if isinstance(source, BaseTool) else tool(source)
 
 
-def kind_of(declared: BaseTool) -> Kind:
-    effect: Kind = (declared.metadata or {}).get("effect", "undeclared")
+def _metadata(declared: BaseTool | None) -> dict[str, Any]:
+    return (declared.metadata if declared else None) or {}
+
+
+def kind_of(declared: BaseTool | None) -> Kind:
+    effect: Kind = _metadata(declared).get("effect", "undeclared")
     return effect if effect in get_args(Declared) else "undeclared"
 
 
-def timeout_of(declared: BaseTool, default: float) -> float:
-    return float((declared.metadata or {}).get("timeout") or default)
+def timeout_of(declared: BaseTool | None, default: float) -> float:
+    return float(_metadata(declared).get("timeout") or default)

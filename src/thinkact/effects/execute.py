@@ -13,7 +13,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
-from thinkact.effects.observations import about, error_text, presentable
+from thinkact.effects.observations import error_text, observation, presentable
 from thinkact.effects.run import Run
 from thinkact.errors import Cancelled, LockLost, OutcomeUnknown, SetupError
 from thinkact.flow import Flow
@@ -21,9 +21,13 @@ from thinkact.journal.contract import Effect
 
 Handler = Callable[[ToolCallRequest], Any]
 
-_NEVER_CONNECTED = re.compile(r"\b(ConnectionRefusedError|ConnectError|ConnectTimeout|gaierror)\b")
-_LINK_LOST = re.compile(
-    r"Timeout|Connection|Disconnected|RemoteProtocolError|ReadError|IncompleteRead"
+# By name, since each client library has error classes of its own.
+_NEVER_CONNECTED = re.compile(
+    r"\b(ConnectionRefusedError|ConnectError|ConnectTimeout(Error)?|PoolTimeout|gaierror)\b"
+)
+_CUT_OFF = re.compile(
+    r"Timeout|Disconnected|Connection(Reset|Aborted)|BrokenPipe|RemoteProtocolError|IncompleteRead"
+    r"|\b(ReadError|WriteError|SSLEOFError)\b"
 )
 
 _key: ContextVar[str] = ContextVar("thinkact_idempotency_key")
@@ -110,16 +114,17 @@ class Attempt:
         except (Exception, SystemExit) as error:
             if isinstance(error, OutcomeUnknown | Cancelled | LockLost):
                 raise
-            if (
-                effect.kind == "write"
-                and not isinstance(error, ToolException)
-                and _lost_link(error)
-            ):
-                raise OutcomeUnknown(error_text(error)) from error
+            is_lost = not isinstance(error, ToolException) and _lost_link(error)
+            if is_lost and not effect.is_repeatable:
+                raise OutcomeUnknown(error_text(error).removeprefix("Error: ")) from error
             failure = error if isinstance(error, Exception) else RuntimeError(f"exit: {error}")
-            told = about(effect, "error", error_text(failure))
+            told = observation(effect.call_id, effect.tool, "error", error_text(failure))
             told = presentable(told, effect, self.result_chars)
-            yield from self._record(status="failed", result=told)
+            if is_lost and effect.kind == "idempotent":
+                # Left as started, so that the next try, under any id, gets the same key.
+                self.run.accounted_for.discard(effect.call_id)
+            else:
+                yield from self._record(status="failed", result=told)
             self.run.raised[effect.call_id] = failure, told
             raise failure from error.__cause__
         result = presentable(result, effect, self.result_chars)
@@ -165,8 +170,14 @@ def _finish_without_loop(coroutine: Any) -> Any:
 
 def _lost_link(error: BaseException | None) -> bool:
     """Whether the other side may have acted although its answer never came."""
-    names = ""
+    is_suspect = False
+    # From the latest error back: a refusal further down may belong to an earlier connection.
     while error is not None:
-        names += " ".join(cls.__name__ for cls in type(error).__mro__) + " "
+        names = " ".join(cls.__name__ for cls in type(error).__mro__)
+        if _NEVER_CONNECTED.search(names):
+            return False
+        if _CUT_OFF.search(names):
+            return True
+        is_suspect = is_suspect or "Connection" in names
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    return bool(_LINK_LOST.search(names)) and not _NEVER_CONNECTED.search(names)
+    return is_suspect

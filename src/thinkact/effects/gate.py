@@ -9,7 +9,6 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import BaseMessage
 from langchain_core.messages.tool import ToolCall
-from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
@@ -23,6 +22,7 @@ from thinkact.errors import OutcomeUnknown, SetupError
 from thinkact.flow import Flow
 from thinkact.journal.contract import Effect
 from thinkact.protocols.schemas import suggest
+from thinkact.text import without_secrets
 
 Approve = Collection[str] | Callable[[ToolCall], bool] | None
 
@@ -94,11 +94,12 @@ class Gate(AgentMiddleware[Any, Any]):
     def admit(self, request: ToolCallRequest, handler: Handler) -> Flow[Any]:
         call, tool = request.tool_call, request.tool
         invalid = why_invalid(call, tool, [each.name for each in request.runtime.tools])
-        if invalid or tool is None:
-            return invalid
-        passage = _Passage(self, current_run(), request, tool)
+        passage = _Passage(self, current_run(), request)
         effect = yield from flow.offload(passage.load)
         while effect.status not in ("succeeded", "failed", "rejected", "superseded"):
+            # The ledger comes first: a thread may be resumed by an agent that lacks the tool.
+            if invalid and not effect.is_unknown:
+                return invalid
             verdict = yield from flow.offload(passage.verdict, effect)
             if verdict.answer:
                 return verdict.answer
@@ -109,11 +110,12 @@ class Gate(AgentMiddleware[Any, Any]):
                 return (yield from passage.execute(effect, handler))
             except OutcomeUnknown as unknown:
                 passage.run.accounted_for.discard(effect.call_id)
+                why = without_secrets(str(unknown))
                 if effect.is_repeatable:
-                    return about(effect, "error", f"Error: no result from {tool.name}: {unknown}.")
+                    return about(effect, "error", f"Error: no result from {effect.tool}: {why}.")
                 if passage.run.locks is None:
-                    return _cannot_tell(effect, str(unknown))
-                log.warning("The outcome of %s is unknown: %s", tool.name, unknown)
+                    return _cannot_tell(effect, why)
+                log.warning("The outcome of %s is unknown: %s", effect.tool, why)
         if effect.result:
             return effect.result
         if effect.status == "succeeded":
@@ -131,7 +133,6 @@ class _Passage:
     gate: Gate
     run: Run
     request: ToolCallRequest
-    tool: BaseTool
 
     def load(self) -> Effect:
         run, call = self.run, self.request.tool_call
@@ -143,7 +144,7 @@ class _Passage:
             performs=asked,
             tool=call["name"],
             arguments=call["args"],
-            kind=kind_of(self.tool),
+            kind=kind_of(self.request.tool),
             run=run_of(messages_in(self.request.state)),
             key=fingerprint(run.thread, call_id, asked),
         )
@@ -155,7 +156,8 @@ class _Passage:
         if known.performs == asked:
             known.arguments = call["args"]
         if run.raised.pop(call_id, None) and known.kind != "write":
-            known.status, known.result = "cleared", None  # A middleware is retrying it.
+            # A middleware is retrying it. A declared write may have failed half done.
+            known.status, known.result = "cleared", None
         return known
 
     def verdict(self, effect: Effect) -> Verdict:
@@ -178,26 +180,22 @@ class _Passage:
             effect.status = "waiting"
             yield from flow.offload(ledger.record, effect)
         was_started = effect.is_unknown
-        apply(
-            ask(self.run, effect, reason, self.tool, has_own_task=self.gate.task_per_call),
-            effect,
-            reason,
-        )
+        tool, has_own_task = self.request.tool, self.gate.task_per_call
+        apply(ask(self.run, effect, reason, tool, has_own_task=has_own_task), effect, reason)
         if was_started:
-            # Refused if the result came in meanwhile, which then settles the question.
-            yield from flow.offload(ledger.record_outcome, effect)
+            yield from flow.offload(ledger.record_decision, effect)
             return (yield from flow.offload(self.load))
         yield from flow.offload(ledger.record, effect)
         for twin in unsettled:
             if twin.thread == self.run.thread:
                 twin.status = "superseded" if effect.status == "cleared" else effect.status
-                yield from flow.offload(ledger.record_outcome, twin)
+                yield from flow.offload(ledger.record_decision, twin)
         return effect
 
     def execute(self, effect: Effect, handler: Handler) -> Flow[Any]:
         run = self.run
         run.check_wanted()
-        seconds = timeout_of(self.tool, self.gate.tool_seconds)
+        seconds = timeout_of(self.request.tool, self.gate.tool_seconds)
         if effect.is_repeatable:
             seconds = min(seconds, max(run.clock.deadline - time.monotonic(), 0.1))
         effect.status, effect.attempts = "started", effect.attempts + 1

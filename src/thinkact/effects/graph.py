@@ -8,6 +8,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
@@ -55,29 +56,27 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return await flow.arun(self._update(config, supersteps))
 
     def _update(self, config: RunnableConfig, supersteps: Any) -> Flow[RunnableConfig]:
-        plain, (run, is_nested) = super(), self._open(config)
+        run, is_nested = self._open(config)
+        update, aupdate = super().bulk_update_state, super().abulk_update_state
         lease = None if is_nested else (yield from _lock(run))
         try:
             with _acting_as(run, lease):
-                return (
-                    yield from flow.wait(
-                        lambda: plain.bulk_update_state(config, supersteps),
-                        lambda: plain.abulk_update_state(config, supersteps),
-                    )
-                )
+                updating = partial(update, config, supersteps), partial(aupdate, config, supersteps)
+                return (yield from flow.wait(*updating))
         finally:
             yield from _unlock(lease)
 
     def _run(
         self, given: Any, config: RunnableConfig | None, options: dict[str, Any]
     ) -> Flow[None]:
-        plain, (run, is_nested) = super(), self._open(config)
+        run, is_nested = self._open(config)
+        stream, astream = super().stream, super().astream
         if run.locks and not is_nested:
             options["durability"] = "sync"
         given = self._with_message_ids(given)
         source = Source(
-            lambda: _cancelled_by_signal(plain.stream(given, config, **options), run),
-            lambda: plain.astream(given, config, **options),
+            lambda: _cancelled_by_signal(stream(given, config, **options), run),
+            lambda: astream(given, config, **options),
         )
         held_back: list[Any] = []
         lease = None if is_nested else (yield from _lock(run))
@@ -208,7 +207,7 @@ def _on_interrupt(callback: Callable[[], None]) -> Iterator[None]:
 
 def _announces_pause(chunk: Any) -> bool:
     if isinstance(chunk, tuple):
-        return _announces_pause(chunk[-1])
+        return any(map(_announces_pause, chunk[-1:]))
     if isinstance(chunk, dict) and {"type", "ns", "data"} <= chunk.keys():
         return bool(chunk.get("interrupts")) or _announces_pause(chunk["data"])
     return isinstance(chunk, dict) and "__interrupt__" in chunk

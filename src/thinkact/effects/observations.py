@@ -17,7 +17,7 @@ Outcome = Literal["success", "error", "invalid", "rejected", "skipped", "unknown
 OUTCOME = "outcome"
 FULL_TEXT = "full_text"
 EDITED = "edited_arguments"
-_LONGEST_ERROR = 2000
+_LONGEST_NOTE = 2000
 _TOOLS_LISTED = 40
 
 
@@ -33,7 +33,8 @@ def observation(call_id: str | None, tool: str, outcome: Outcome, text: str) -> 
 
 
 def about(effect: Effect, outcome: Outcome, text: str) -> ToolMessage:
-    return observation(effect.call_id, effect.tool, outcome, text)
+    """What the model is told in place of the tool's own result."""
+    return _noting_edit(observation(effect.call_id, effect.tool, outcome, text), effect)
 
 
 def outcome_of(result: ToolMessage) -> Outcome:
@@ -43,7 +44,7 @@ def outcome_of(result: ToolMessage) -> Outcome:
 
 def error_text(error: BaseException) -> str:
     kind = "" if isinstance(error, ToolException) else f"{type(error).__name__}: "
-    return f"Error: {kind}{without_secrets(shorten(str(error), _LONGEST_ERROR))}".rstrip(": ")
+    return f"Error: {kind}{without_secrets(shorten(str(error), _LONGEST_NOTE))}".rstrip(": ")
 
 
 def argument_problems(tool: BaseTool, arguments: dict[str, Any]) -> str:
@@ -100,16 +101,21 @@ def presentable(result: Any, effect: Effect, size: int) -> Any:
         content = _with_text(content, excerpt(text, effect.call_id, size))
     elif not content:
         content = "(empty result)"
-    shown = result.model_copy(update={"content": content})
-    if effect.performs != effect.asked:
-        metadata[EDITED] = effect.arguments
-        note = (
-            f"The user changed this call, and it ran with {shorten(str(effect.arguments), size)}. "
-            "That is what the user wants, so do not make the original call.\n"
-        )
-        content = _with_text(content, note + shown.text)
     changes = {"content": content, "response_metadata": metadata}
-    return result.model_copy(update={**changes, "id": result.id or f"result-{effect.call_id}"})
+    shown = result.model_copy(update={**changes, "id": result.id or f"result-{effect.call_id}"})
+    return _noting_edit(shown, effect)
+
+
+def _noting_edit(result: ToolMessage, effect: Effect) -> ToolMessage:
+    if effect.performs == effect.asked:
+        return result
+    note = (
+        f"The user changed this call's arguments to {shorten(str(effect.arguments), _LONGEST_NOTE)}"
+        ". That is what the user wants, so do not make the original call.\n"
+    )
+    noted = with_text(result, note + result.text)
+    noted.response_metadata = {**result.response_metadata, EDITED: effect.arguments}
+    return noted
 
 
 def _with_text(content: str | list[Any], text: str) -> str | list[Any]:

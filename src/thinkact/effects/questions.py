@@ -9,6 +9,7 @@ from typing import Any, Literal
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
+from pydantic import BaseModel, ValidationError
 
 from thinkact.effects.observations import argument_problems
 from thinkact.effects.run import Run
@@ -80,8 +81,8 @@ def _ask_through_plain_graph(
     if pending.value["reason"] != "approval" or not has_own_task:
         raise SetupError(
             f"The call {effect.call_id} of {effect.tool} needs a person's decision "
-            f"({pending.value['reason']}) and was not run. Wrap the outermost graph in "
-            "thinkact.durable(), and resume the thread."
+            f"({pending.value['reason']}), which this graph cannot take safely. Wrap the outermost "
+            "graph in thinkact.durable(), and resume the thread."
         )
     while True:
         try:
@@ -116,6 +117,18 @@ def _checked(arguments: Any, tool: BaseTool | None) -> dict[str, Any]:
     checked: dict[str, Any] = check_storable(sendable(json.loads(json.dumps(arguments))))
     if tool and (schema := schema_of(tool)):
         checked = schema.mend(checked)
-        if problems := argument_problems(tool, checked):
+        if problems := argument_problems(tool, checked) or _own_objections(tool, checked):
             raise ValueError(problems)
     return checked
+
+
+def _own_objections(tool: BaseTool, arguments: dict[str, Any]) -> str:
+    """A tool's validators can refuse what its JSON Schema allows."""
+    try:
+        if isinstance(tool.args_schema, type) and issubclass(tool.args_schema, BaseModel):
+            tool.args_schema.model_validate(arguments)
+    except ValidationError as error:
+        # What is missing by now is an argument that the graph injects.
+        found = (each for each in error.errors() if each["type"] != "missing")
+        return "; ".join(": ".join([*map(str, each["loc"]), each["msg"]]) for each in found)
+    return ""

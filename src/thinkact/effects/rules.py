@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages.tool import ToolCall
 
 from thinkact.effects.observations import about
-from thinkact.effects.questions import Reason
+from thinkact.effects.questions import Reason, fingerprint
 from thinkact.effects.run import Run
 from thinkact.journal.contract import Effect, Status
 
@@ -16,7 +18,7 @@ STAMP = "thinkact"
 
 @dataclass(frozen=True)
 class Verdict:
-    answer: ToolMessage | None = None
+    answer: Any = None
     """Given to the model in place of running the call."""
     ask: Reason | None = None
     unsettled: list[Effect] = field(default_factory=list)
@@ -42,23 +44,55 @@ def judge(effect: Effect, run: Run, messages: Sequence[BaseMessage], is_gated: b
         return Verdict(answer)
     twins = [each for each in others if each.performs == effect.performs]
     if effect.is_repeatable:
-        effect.key = next((each.key for each in twins if each.status == "started"), effect.key)
+        if effect.kind == "idempotent":
+            effect.key = _inherited_key(effect, twins, run) or effect.key
         return Verdict()
-    if effect.kind == "write" and (first := _twin_in_same_step(effect, messages)):
-        return Verdict(about(effect, "skipped", f"Not run: it is the same as the call {first}."))
+    calls = _calls_of_step(messages)
+    own = next((call for call in calls if call["id"] == effect.call_id), None)
+    if effect.kind == "write" and own and effect.asked == effect.performs:
+        first = next(c for c in calls if (c["name"], c["args"]) == (own["name"], own["args"]))
+        if first is not own:
+            text = f"Not run: it is the same as the call {first['id']}."
+            return Verdict(about(effect, "skipped", text))
     # The same call with other arguments: a middleware, or an edit of the state, changed them.
-    twins += [
-        each
-        for each in run.ledger.of_call(run.thread, effect.call_id)
-        if not _is_same(each, effect) and each.is_unknown
+    versions = [
+        e for e in run.ledger.of_call(run.thread, effect.call_id) if e.asked != effect.asked
     ]
-    unsettled = [each for each in twins if each.is_unknown]
+    unsettled = [each for each in (*twins, *versions) if each.is_unknown]
     if effect.kind != "write":
         unsettled = [each for each in unsettled if each.call_id not in run.accounted_for]
     if unsettled:
         return Verdict(ask="unknown_outcome", unsettled=unsettled)
-    done = [each for each in twins if each.may_have_happened and effect.kind == "write"]
+    is_rewritten = own is not None and fingerprint(own["name"], own["args"]) != effect.asked
+    is_resumed = effect.call_id not in run.accounted_for
+    if is_rewritten and is_resumed and any(each.may_have_happened for each in versions):
+        return Verdict(ask="repeat")
+    if effect.kind == "undeclared":
+        return _judge_copy(effect, run)
+    done = [each for each in twins if each.may_have_happened]
     return _judge_repeat(effect, done, messages) if done else Verdict()
+
+
+def _inherited_key(effect: Effect, twins: list[Effect], run: Run) -> str | None:
+    """The key of this call before a fork, or of a try that was lost and not made good since."""
+    for copy in run.ledger.in_forks(run.thread, effect.call_id, effect.asked):
+        if copy.performs == effect.performs and copy.key:
+            return copy.key
+    lost = [e.key for e in twins if e.status == "started" and e.call_id not in run.accounted_for]
+    if not lost:
+        return None
+    made_good = {each.key for each in run.ledger.alike(run.thread, effect.performs, ["succeeded"])}
+    return next((key for key in lost if key not in made_good), None)
+
+
+def _judge_copy(effect: Effect, run: Run) -> Verdict:
+    """An undeclared tool may be called twice, but a fork does not make one call a second time."""
+    copies = run.ledger.in_forks(run.thread, effect.call_id, effect.asked)
+    if not copies:
+        return Verdict()
+    if copies[-1].result and effect.asked == effect.performs:
+        return Verdict(copies[-1].result)
+    return Verdict(ask="repeat")
 
 
 def _is_same(one: Effect, other: Effect) -> bool:
@@ -78,14 +112,8 @@ def _already_refused(effect: Effect, others: list[Effect]) -> ToolMessage | None
     return None
 
 
-def _twin_in_same_step(effect: Effect, messages: Sequence[BaseMessage]) -> str | None:
-    step = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
-    calls = step.tool_calls if step else []
-    own = next((call for call in calls if call["id"] == effect.call_id), None)
-    if own is None or effect.asked != effect.performs:
-        return None
-    first = next(c for c in calls if (c["name"], c["args"]) == (own["name"], own["args"]))
-    return None if first is own else first["id"]
+def _calls_of_step(messages: Sequence[BaseMessage]) -> list[ToolCall]:
+    return next((each.tool_calls for each in reversed(messages) if isinstance(each, AIMessage)), [])
 
 
 def _judge_repeat(effect: Effect, done: list[Effect], messages: Sequence[BaseMessage]) -> Verdict:

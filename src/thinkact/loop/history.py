@@ -12,11 +12,13 @@ from langgraph.types import Command
 from thinkact import flow
 from thinkact.effects.gate import apply
 from thinkact.effects.observations import about, observation
-from thinkact.effects.questions import ask
+from thinkact.effects.questions import ask, fingerprint
 from thinkact.effects.run import Run
 from thinkact.flow import Flow
 from thinkact.journal.contract import Effect
 from thinkact.protocols.model import new_call_id
+
+_NOT_STARTED = "Not run: the run was interrupted before this call started."
 
 
 @dataclass
@@ -58,17 +60,13 @@ def close_open_calls(messages: Sequence[BaseMessage], run: Run) -> Flow[Mended |
 def _close(call: ToolCall, run: Run, retries: list[ToolCall]) -> Flow[ToolMessage]:
     known = yield from flow.offload(run.ledger.of_call, run.thread, call["id"] or "")
     if not known:
-        text = "Not run: the run was interrupted before this call started."
-        return observation(call["id"], call["name"], "error", text)
-    effect = known[-1]
+        return (yield from _never_made_here(call, run))
+    effect = next((each for each in known if each.is_unknown), known[-1])
     if effect.is_unknown:
         apply(ask(run, effect, "unknown_outcome", None), effect, "unknown_outcome")
-        yield from flow.offload(run.ledger.record_outcome, effect)
+        yield from flow.offload(run.ledger.record_decision, effect)
         return (yield from _close(call, run, retries))
-    if effect.status == "cleared" and not effect.is_repeatable:
-        # The model's node runs no tools, so the second try becomes a call of its own.
-        again = replace(effect, call_id=new_call_id(), asked=effect.performs, attempts=0)
-        yield from flow.offload(run.ledger.record, again)
+    if again := (yield from _second_try(effect, run)):
         retries.append(tool_call(name=again.tool, args=again.arguments, id=again.call_id))
         return about(effect, "unknown", "This call gave no result. The user asked for another try.")
     if effect.status == "waiting":
@@ -76,7 +74,32 @@ def _close(call: ToolCall, run: Run, retries: list[ToolCall]) -> Flow[ToolMessag
         # In no run: the new message may well ask for it.
         effect = replace(effect, status="rejected", run="-", result=about(effect, "rejected", text))
         yield from flow.offload(run.ledger.record, effect)
-    return _message_in(effect.result, effect) or about(effect, "error", _without_result(effect))
+    return _last_word(effect)
+
+
+def _never_made_here(call: ToolCall, run: Run) -> Flow[ToolMessage]:
+    asked = fingerprint(call["name"], call["args"])
+    if copies := (yield from flow.offload(run.ledger.in_forks, run.thread, call["id"], asked)):
+        return _last_word(replace(copies[-1], tool=call["name"]))
+    return observation(call["id"], call["name"], "error", _NOT_STARTED)
+
+
+def _second_try(effect: Effect, run: Run) -> Flow[Effect | None]:
+    """The model's node runs no tools, so a try that a person asked for becomes a call of its own.
+
+    The permission moves to that call, or a replay could use it once more. Its id follows from
+    the first one's, so that it is found again after a crash.
+    """
+    if effect.status not in ("cleared", "superseded") or effect.is_repeatable:
+        return None
+    call_id = fingerprint(effect.call_id, effect.asked)[: len(new_call_id())]
+    known = yield from flow.offload(run.ledger.of_call, run.thread, call_id)
+    if effect.status == "cleared":
+        if not known:
+            known = [replace(effect, call_id=call_id, asked=effect.performs, attempts=0)]
+            yield from flow.offload(run.ledger.record, known[0])
+        yield from flow.offload(run.ledger.record, replace(effect, status="superseded"))
+    return next(iter(known), None)
 
 
 def _message_in(result: Any, effect: Effect) -> ToolMessage | None:
@@ -88,9 +111,14 @@ def _message_in(result: Any, effect: Effect) -> ToolMessage | None:
     return result if is_mine else None
 
 
-def _without_result(effect: Effect) -> str:
+def _last_word(effect: Effect) -> ToolMessage:
+    if message := _message_in(effect.result, effect):
+        return message
     if effect.status == "succeeded":
-        return "This call was made, but the run was interrupted and its result is lost."
-    if effect.attempts:
-        return "The run was interrupted during this call, so it has no result."
-    return "Not run: the run was interrupted before this call started."
+        return about(effect, "success", "This call was made, but its result is lost.")
+    if not effect.attempts:
+        return about(effect, "error", _NOT_STARTED)
+    text = "The run was interrupted during this call, so it has no result."
+    if effect.is_repeatable:
+        return about(effect, "error", text)
+    return about(effect, "unknown", f"{text} It may have taken effect.")
