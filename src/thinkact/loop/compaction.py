@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from langchain_core.language_models import BaseChatModel
@@ -45,6 +45,8 @@ class Compaction:
     messages: Sequence[BaseMessage]
     budget: float
     """Estimated tokens left for the messages."""
+    prepare: Callable[[list[BaseMessage]], list[BaseMessage]]
+    """The user's hook: what it hides from the model must not go out with a summary request."""
 
     def of(self, view: View) -> Flow[View]:
         messages = self.messages
@@ -80,7 +82,7 @@ class Compaction:
         return replace(
             view,
             starts_at=messages[cut].id,
-            task=task and task.id,
+            task=task.id if task else None,
             summary=summary,
             summarised_until=messages[reached].id if reached else None,
             unsummarised=self._stopgap(messages[reached:cut]),
@@ -111,7 +113,8 @@ class Compaction:
         return summary, reached
 
     def _ask(self, record: str, tokens: float) -> Flow[str]:
-        prompt = [SystemMessage(_INSTRUCTIONS.format(words=int(tokens / 2))), HumanMessage(record)]
+        instructions = _INSTRUCTIONS.format(words=int(tokens / 2))
+        prompt = self.prepare([SystemMessage(instructions), HumanMessage(record)])
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "summarise"}
         # The run can go on without a summary, so it does not wait long for one.
         meter = replace(current_meter.get() or Meter(), deadline=time.monotonic() + _RETRY_SECONDS)

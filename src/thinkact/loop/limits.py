@@ -32,11 +32,13 @@ class Limits:
     def __post_init__(self) -> None:
         for each in fields(self):
             value = getattr(self, each.name)
-            may_be_none = each.name not in ("tool_seconds", "result_chars")
-            if not (
-                (value is None and may_be_none) or (isinstance(value, int | float) and value > 0)
-            ):
-                raise SetupError(f"The limit {each.name} must be a positive number, not {value!r}.")
+            if value is None and each.name not in ("tool_seconds", "result_chars"):
+                continue
+            is_count = each.name in ("model_calls", "tokens", "context_tokens", "result_chars")
+            is_number = isinstance(value, int if is_count else int | float)
+            if not (is_number and not isinstance(value, bool) and value > 0):
+                kind = "whole number" if is_count else "number"
+                raise SetupError(f"The limit {each.name} must be a positive {kind}, not {value!r}.")
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """The tool with which the model reads the rest of a result that it was shown in part."""
 
+from functools import cache
+
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import ToolRuntime
@@ -12,6 +14,7 @@ PAGER = "read_result"
 _ROOM_FOR_NOTE = 150
 
 
+@cache
 def pager(result_chars: int) -> BaseTool:
     @tool(PAGER, effect="read")
     def read_result(call_id: str, runtime: ToolRuntime, offset: int = 0) -> str:

@@ -45,18 +45,23 @@ def why_stuck(messages: Sequence[BaseMessage]) -> str | None:
     ):
         return "invalid_reply"
     done = [[_done(*each) for each in step] for step in steps]
-    is_stale = len(done) > STALE_STEPS and all(
+    return "no_progress" if _are_stale(done, STALE_STEPS) else None
+
+
+def _are_stale(done: list[list[_Done]], newest: int) -> bool:
+    return len(done) > newest and all(
         any(each in earlier for earlier in done[position + 1 :])
-        for position, step in enumerate(done[:STALE_STEPS])
+        for position, step in enumerate(done[:newest])
         for each in step
     )
-    return "no_progress" if is_stale else None
 
 
 def warned_if_repeated(call: ToolCall, result: Any, messages: Sequence[BaseMessage]) -> Any:
-    """The second time may be a check. From the third on, the result carries a warning."""
+    """One repeat may be a check. A third time, or a repeat after a stale step, gets a warning."""
     if not isinstance(result, ToolMessage):
         return result
     mine = _done(call, result)
-    times = sum(any(_done(*each) == mine for each in step) for step in _recent_steps(messages))
-    return with_text(result, result.text + _WARNING) if times >= 2 else result
+    done = [[_done(*each) for each in step] for step in _recent_steps(messages)]
+    times = sum(mine in step for step in done)
+    is_circling = times >= 2 or (times and _are_stale(done, 1))
+    return with_text(result, result.text + _WARNING) if is_circling else result

@@ -41,6 +41,8 @@ from thinkact.loop.paging import pager
 from thinkact.loop.progress import warned_if_repeated, why_stuck
 from thinkact.loop.window import LAST_WORDS
 from thinkact.models.failures import ModelFailure
+from thinkact.protocols.actions import calls_in_place_of_answer
+from thinkact.protocols.schemas import schema_of
 from thinkact.protocols.step import BadReply
 from thinkact.protocols.usage import Meter, current_meter
 
@@ -174,14 +176,17 @@ class Loop(AgentMiddleware[LoopState, Any]):
             "Say what you have found and done so far, and what is still missing."
         )
         settings = {**request.model_settings, LAST_WORDS: words}
+        schemas = {each.name: each for each in map(schema_of, request.tools) if each}
         request = request.override(
             tools=[], tool_choice=None, response_format=None, model_settings=settings
         )
         try:
             response = yield from self._metered(request, handler, spent, 1)
+            said = response.result[0]
+            if calls_in_place_of_answer(said.text, schemas):
+                return _stopped(reason)
         except (BadReply, ModelFailure):
             return _stopped(reason)
-        said = response.result[0]
         return _stopped(reason, said.text) if getattr(said, "tool_calls", None) else response
 
     def _metered(

@@ -46,7 +46,7 @@ class View:
         start = position(messages, self.starts_at)
         shrunk = position(messages, self.shrunk_until)
         capped = position(messages, self.capped_through) if self.capped_through else -1
-        seen = [each for each in messages[:start] if isinstance(each, SystemMessage)]
+        seen: list[BaseMessage] = [m for m in messages[:start] if isinstance(m, SystemMessage)]
         if start:
             earlier = "\n\n".join(filter(None, (self.summary, self.unsummarised)))
             seen.append(HumanMessage(f"[What has happened so far in this conversation]\n{earlier}"))

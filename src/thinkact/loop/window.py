@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from thinkact import flow
 from thinkact.effects.observations import FULL_TEXT
 from thinkact.effects.run import current_run
+from thinkact.errors import SetupError
 from thinkact.flow import Flow
 from thinkact.loop.compaction import Compaction
 from thinkact.loop.limits import Limits
@@ -23,6 +24,7 @@ from thinkact.models.failures import ModelFailure
 from thinkact.protocols.model import Protocol, StepModel, wrap_model
 from thinkact.protocols.schemas import schema_of
 from thinkact.protocols.usage import current_meter, prompt_tokens
+from thinkact.text import one_line
 
 Prepare = Callable[[list[BaseMessage]], Any]
 
@@ -64,9 +66,8 @@ class Window(AgentMiddleware[Any, Any]):
 
     def _fit(self, request: ModelRequest[Any], handler: Any) -> Flow[ModelResponse[Any]]:
         model, messages = self.wrapped(request.model), request.messages
-        window = self.limits.context_tokens or (
-            yield from flow.offload(lambda: model.traits.window)
-        )
+        yield from model.traits.ask_server()
+        window = self.limits.context_tokens or model.traits.window
         system = [request.system_message] if request.system_message else []
         fixed = prompt_tokens(system, (s.as_function() for s in map(schema_of, request.tools) if s))
         last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
@@ -79,7 +80,8 @@ class Window(AgentMiddleware[Any, Any]):
         for shrinks in count():
             size = fixed + prompt_tokens(seen)
             if size > budget and messages:
-                view = yield from Compaction(model, messages, budget - fixed).of(view)
+                compaction = Compaction(model, messages, budget - fixed, self._prepared)
+                view = yield from compaction.of(view)
                 seen = view.of(messages)
                 if refused and fixed + prompt_tokens(seen) >= size:
                     raise refused
@@ -114,11 +116,22 @@ class Window(AgentMiddleware[Any, Any]):
             changes["tools"] = [t for t in request.tools if getattr(t, "name", None) != PAGER]
         if self.prepare:
             system = [request.system_message] if request.system_message else []
-            copies = [each.model_copy(deep=False) for each in (*system, *seen)]
-            changes.update(system_message=None, messages=convert_to_messages(self.prepare(copies)))
+            changes.update(system_message=None, messages=self._prepared([*system, *seen]))
         if last_words := settings.pop(LAST_WORDS, None):
             changes["messages"] = [*changes["messages"], last_words]
         return request.override(**changes)
+
+    def _prepared(self, messages: list[BaseMessage]) -> list[BaseMessage]:
+        if not self.prepare:
+            return messages
+        # Deep copies, so that a hook which edits in place cannot change the thread.
+        made = self.prepare([each.model_copy(deep=True) for each in messages])
+        if not isinstance(made, list | tuple) or not made:
+            raise SetupError(
+                "prepare_messages must return the list of messages to send, "
+                f"not {one_line(repr(made), 60)}. It is a plain function in async runs too."
+            )
+        return convert_to_messages(made)
 
 
 def _budget(window: int | None) -> float:

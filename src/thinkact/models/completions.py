@@ -5,6 +5,7 @@ servers send and expect back, and it loses streamed calls that come without an i
 """
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -104,6 +105,8 @@ class ChatCompletions(BaseChatModel):
         with self._client.post(
             _PATH, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
         ) as events:
+            if _may_be_whole(events.response):
+                yield from _unstreamed(events.response.read(), reply)
             for event in events:
                 yield ChatGenerationChunk(message=reply.add(event))
         yield ChatGenerationChunk(message=reply.last_chunk())
@@ -115,9 +118,22 @@ class ChatCompletions(BaseChatModel):
         async with await self._async_client().post(
             _PATH, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
         ) as events:
+            if _may_be_whole(events.response):
+                for chunk in _unstreamed(await events.response.aread(), reply):
+                    yield chunk
             async for event in events:
                 yield ChatGenerationChunk(message=reply.add(event))
         yield ChatGenerationChunk(message=reply.last_chunk())
+
+
+def _may_be_whole(response: Any) -> bool:
+    """Some servers cannot stream, and answer such a request with one JSON body."""
+    return "application/json" in response.headers.get("content-type", "")
+
+
+def _unstreamed(body: bytes, reply: Reply) -> Iterator[ChatGenerationChunk]:
+    if body.lstrip().startswith(b"{"):
+        yield ChatGenerationChunk(message=reply.add(json.loads(body)))
 
 
 def _result(body: object) -> ChatResult:

@@ -1,7 +1,6 @@
 """The embedded model: llama.cpp in this process, behind a loopback port with a random key."""
 
 import os
-import re
 import secrets
 from dataclasses import dataclass
 from functools import cache
@@ -9,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from langchain_core.messages import BaseMessage
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
 from thinkact.errors import SetupError
 from thinkact.models.completions import ChatCompletions
@@ -19,20 +17,11 @@ from thinkact.models.weights import find_weights
 DEFAULT_CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 2048
 _PROMPT_CACHE_MIB = 2048
-# The angle or square bracket that opens a chat template's control token.
-_CONTROL_TOKEN = re.compile(
-    r"<(?=[|｜][^<>\s]+[|｜]>|/?s>|(?:start|end)_of_turn>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\])"
-)
 
 
 class EmbeddedModel(ChatCompletions):
-    def request_body(self, messages: list[BaseMessage], **kwargs: Any) -> dict[str, Any]:
-        body = super().request_body(messages, **kwargs)
-        # llama.cpp reads control tokens anywhere in a prompt, so text could forge a turn.
-        for message in body["messages"]:
-            if isinstance(message["content"], str):
-                message["content"] = _CONTROL_TOKEN.sub("\\g<0>\u200b", message["content"])
-        return body
+    server_properties: dict[str, Any] = Field(repr=False)
+    """What the engine says of its model: the window, the chat template and what that can do."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +45,7 @@ def load_embedded(
         # Reading a long prompt on a slow processor can take many minutes.
         timeout=3600,
         options={"temperature": 0, "max_tokens": _REPLY_TOKENS, **options},
+        server_properties=engine.properties,
         profile={
             "max_input_tokens": window,
             "tool_calling": engine.properties["chat_template_caps"]["supports_tools"],
@@ -73,6 +63,7 @@ def _start(path: Path, context_tokens: int) -> _Engine:
     key = secrets.token_urlsafe(32)
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
+    params.model_alias = {path.stem}  # Or each reply would name the file's whole path.
     params.n_ctx = context_tokens
     params.n_parallel = 1
     params.cache_ram_mib = _PROMPT_CACHE_MIB

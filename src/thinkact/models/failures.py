@@ -26,7 +26,7 @@ Cause = Literal[
 ]
 
 _BY_MESSAGE: dict[Cause, str] = {
-    "quota": r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_hard_limit",
+    "quota": r"insufficient[_ ](quota|balance|credits)|balance is too low|billing_hard_limit",
     "context": (
         r"context[_ ](length|size|window)|prompt is too long|too many (input )?tokens"
         r"|exceeds the maximum number of tokens|reduce the length|tokens limit exceeded"
@@ -60,6 +60,8 @@ _WORDING: dict[Cause, tuple[str, str]] = {
     "request": ("failed", ""),
 }
 _LINK_TROUBLE = re.compile(r"Timeout|Connection|Transport|Network|ProtocolError|IncompleteStream")
+# LangChain's words for a body that holds no reply.
+_NO_REPLY = re.compile(r"No generation chunks|Unexpected response type|value for .choices.")
 _STATED_WINDOW = re.compile(
     r"(?:context length is|context size \(|limit of|tokens >) ?(\d{3,})", re.IGNORECASE
 )
@@ -112,6 +114,8 @@ def _cause(error: Exception, status: int | None, detail: str) -> Cause | None:
     if re.search(r"\b(ConnectError|ConnectionRefusedError|gaierror)\b", names):
         return "unreachable"
     if _LINK_TROUBLE.search(names) or getattr(error, "is_retryable", False):
+        return "unavailable"
+    if isinstance(error, json.JSONDecodeError) or _NO_REPLY.search(detail):
         return "unavailable"
     if _body(error) is not None:
         # An error inside a stream has no status of its own.

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import httpx
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
+from thinkact import flow
+from thinkact.flow import Flow
 from thinkact.text import names_a_secret, without_secrets
 
 # By class name, so that no provider's package has to be imported to recognise it.
@@ -31,6 +32,8 @@ class Traits:
         self.kind = next(known, type(model).__name__)
         self.name = self._first_text("model_name", "model", "model_id") or type(model).__name__
         self.url = self._first_text("base_url", "openai_api_base", "anthropic_api_url")
+        self._properties: dict[str, Any] = getattr(model, "server_properties", {})
+        self._is_unasked = self.kind in ("compatible", "openai") and bool(self.url)
 
     def __str__(self) -> str:
         remote = self.url and self.kind != "embedded"
@@ -45,14 +48,22 @@ class Traits:
     def calls_tools(self) -> bool:
         if type(self._model).bind_tools is BaseChatModel.bind_tools:
             return False
-        if (stated := (self._model.profile or {}).get("tool_calling")) is not None:
-            return stated
-        return bool(self._llama_cpp.get("chat_template_caps", {}).get("supports_tools", True))
+        # The server knows best: any name can be given to the model that it serves.
+        stated = self._served("chat_template_caps", "supports_tools")
+        if stated is None:
+            stated = (self._model.profile or {}).get("tool_calling")
+        return stated is not False
+
+    @property
+    def chat_template(self) -> str:
+        """With its end and start tokens; empty where the server does not publish it."""
+        parts = (self._properties.get(key) for key in ("chat_template", "bos_token", "eos_token"))
+        return " ".join(part for part in parts if isinstance(part, str))
 
     @property
     def window(self) -> int | None:
         stated = (self._model.profile or {}).get("max_input_tokens")
-        served = self._llama_cpp.get("default_generation_settings", {}).get("n_ctx")
+        served = self._served("default_generation_settings", "n_ctx")
         return served or getattr(self._model, "num_ctx", None) or stated
 
     def masked(self, text: str) -> str:
@@ -69,11 +80,12 @@ class Traits:
             elif isinstance(value, str) and names_a_secret(name):
                 yield value
 
-    @cached_property
-    def _llama_cpp(self) -> dict[str, Any]:
+    def ask_server(self) -> Flow[None]:
         """llama.cpp's server drops tools that its chat template lacks, and tells only if asked."""
-        if self.kind not in ("compatible", "openai") or not self.url:
-            return {}
+        if self._is_unasked:
+            yield from flow.offload(self._read_properties)
+
+    def _read_properties(self) -> None:
         key = getattr(self._model, "api_key", None) or getattr(self._model, "openai_api_key", None)
         token = key.get_secret_value() if isinstance(key, SecretStr) else "none"
         try:
@@ -82,9 +94,18 @@ class Traits:
                 headers={"Authorization": f"Bearer {token}"},
                 timeout=3,
             )
-            return dict(reply.raise_for_status().json())
+            if reply.status_code == httpx.codes.SERVICE_UNAVAILABLE:
+                return  # It is loading its model.
+            self._properties = dict(reply.raise_for_status().json())
+        except httpx.ConnectError:
+            return
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, TypeError):
-            return {}
+            pass  # Another kind of server.
+        self._is_unasked = False
+
+    def _served(self, group: str, name: str) -> Any:
+        values = self._properties.get(group)
+        return values.get(name) if isinstance(values, dict) else None
 
     def _first_text(self, *names: str) -> str:
         values = (getattr(self._model, name, None) for name in names)
@@ -102,7 +123,7 @@ def without_own_retries(model: BaseChatModel, kind: str) -> BaseChatModel:
                 )
                 clients[field] = clients[root_field].chat.completions
         return model.model_copy(update=clients)
-    if kind == "anthropic" or (kind == "gigachat" and getattr(model, "max_retries", 0)):
+    if kind in ("anthropic", "gigachat"):
         # These build their client once and keep it, so a plain copy would share it.
         given = {name: getattr(model, name) for name in model.model_fields_set}
         if kind == "anthropic" and not given.get("default_request_timeout"):

@@ -83,6 +83,12 @@ class Reply:
         """Take in one event, and return the text and thought that it adds."""
         if not isinstance(event, dict) or event.get("error"):
             raise ErrorInReply(event)
+        try:
+            return self._add(event)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ErrorInReply(f"this is no chat completion: {event}") from error
+
+    def _add(self, event: dict[str, Any]) -> AIMessageChunk:
         if event.get("model"):
             self._metadata["model_name"] = event["model"]
         if usage := event.get("usage"):
@@ -111,7 +117,9 @@ class Reply:
             tool_call_chunk(name=call.name, args=call.arguments, id=call.id, index=position)
             for position, call in enumerate(self._calls)
         ]
-        return AIMessageChunk("", tool_call_chunks=calls, chunk_position="last", **self._closing())
+        return AIMessageChunk(
+            content="", tool_call_chunks=calls, chunk_position="last", **self._closing()
+        )
 
     def whole(self, body: Any) -> AIMessage:
         start = self.add(body)

@@ -151,7 +151,7 @@ def _call_in(value: Any, schemas: Schemas) -> ToolCall:
     if not isinstance(name, str) or fields.keys() - {*_NAME_KEYS, *_ARGUMENT_KEYS, "id", "type"}:
         raise ValueError('it is not an object with "name" and "arguments"')
     name = known_name(name, schemas)
-    given = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), {})
+    given: Any = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), {})
     if isinstance(given, str):
         given = _from_one_value(given, schemas.get(name))
     if not isinstance(given, dict):

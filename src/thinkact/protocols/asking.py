@@ -1,6 +1,5 @@
 """One request to a model: streamed or not, retried when the provider stumbles, and counted."""
 
-import json
 import logging
 import random
 import time
@@ -13,7 +12,7 @@ from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import UsageMetadata, add_usage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable
 from pydantic import ValidationError
 
 from thinkact import flow
@@ -23,7 +22,7 @@ from thinkact.models.failures import ModelFailure, explain
 from thinkact.models.traits import Traits
 from thinkact.protocols.step import (
     Visible,
-    check_not_refused,
+    check_ending,
     finish_reason,
     thought_of,
     unreadable_call,
@@ -71,7 +70,7 @@ class Asker:
                     raise
                 yield from self._back_off(failure, attempt, error)
         self._charge(messages, reply)
-        check_not_refused(reply)
+        check_ending(reply)
         return reply
 
     def _request(
@@ -82,19 +81,22 @@ class Asker:
         options: dict[str, Any],
     ) -> Flow[AIMessage]:
         # The caller's callbacks see the wrapper's checked reply, not each raw try.
-        config: RunnableConfig = {"callbacks": []}
+        # On the model, since a bound one would merge a config that it is given with the caller's.
+        model = model.with_config(callbacks=[])
         self.shown = Visible()
         # With streaming=True, invoke() would close cut-off arguments and hide that it did.
         if not self.emit and getattr(self.model, "streaming", None) is not True:
-            return (
-                yield from flow.wait(
-                    lambda: model.invoke(messages, config, **options),
-                    lambda: model.ainvoke(messages, config, **options),
-                )
+            whole: AIMessage = yield from flow.wait(
+                lambda: model.invoke(messages, **options),
+                lambda: model.ainvoke(messages, **options),
             )
+            # Ollama's client streams here too, and returns as much as it got.
+            if self.traits.kind == "ollama" and not finish_reason(whole):
+                raise IncompleteStreamError
+            return whole
         source = Source(
-            lambda: model.stream(messages, config, **options),
-            lambda: model.astream(messages, config, **options),
+            lambda: model.stream(messages, **options),
+            lambda: model.astream(messages, **options),
         )
         chunks, text = [], ""
         try:
@@ -103,11 +105,6 @@ class Asker:
                 chunks.append(chunk)
                 text += chunk.text
                 yield from self._show(visible(text), thought_of(chunk))
-        except ValueError as error:
-            # LangChain's word for a stream with no events, and JSON's for half an event.
-            if isinstance(error, json.JSONDecodeError) or "No generation chunks" in str(error):
-                raise IncompleteStreamError from error
-            raise
         finally:
             yield from source.close()
         reply = cast(AIMessage, chunks[0] + chunks[1:] if len(chunks) > 1 else chunks[0])
@@ -126,7 +123,7 @@ class Asker:
         thought += thought_apart
         if self.emit and (thought or answer):
             extras = {"reasoning_content": thought} if thought else {}
-            yield from self.emit(AIMessageChunk(answer, additional_kwargs=extras))
+            yield from self.emit(AIMessageChunk(content=answer, additional_kwargs=extras))
 
     def _back_off(self, failure: ModelFailure, attempt: int, error: Exception) -> Flow[None]:
         delay = max(failure.retry_after or 0, FIRST_DELAY * 2**attempt * random.uniform(0.75, 1))
@@ -142,7 +139,7 @@ class Asker:
         estimate, usage = prompt_tokens(messages), reply.usage_metadata
         if usage:
             self.usage = add_usage(self.usage, usage)
-            if estimate > 1000 and 0 < usage["input_tokens"] < estimate / 2:
+            if _has_cut_prompt(messages, estimate, usage):
                 log.warning(
                     "The model %s read %d tokens of about %d: its server cut the prompt. Raise "
                     "the server's context size, or lower context_tokens.",
@@ -159,6 +156,18 @@ class Asker:
     def _check_wanted(self) -> None:
         if self.meter.cancelled.done():
             raise Cancelled("The run was cancelled.")
+
+
+def _has_cut_prompt(messages: list[BaseMessage], estimate: int, usage: UsageMetadata) -> bool:
+    """Whether the server read fewer tokens than any tokenizer makes of this text."""
+    # Some servers leave the tokens that they had cached out of their count.
+    read = usage["input_tokens"] + usage.get("input_token_details", {}).get("cache_read", 0)
+    if estimate < 1000 or not 0 < read < estimate * 0.7:
+        return False
+    words = [word for message in messages for word in message.text.split()]
+    # A ruled line is long and cheap. Chinese has no spaces, and is not.
+    letters = sum(min(len(word), 40) if word.isascii() else len(word) for word in words)
+    return read < max(len(words) * 0.95, letters / 7)
 
 
 def _is_bad_call(error: Exception, failure: ModelFailure | None) -> bool:

@@ -23,6 +23,7 @@ from thinkact.models.traits import Traits, without_own_retries
 from thinkact.protocols import json_steps, native, text
 from thinkact.protocols.actions import known_name
 from thinkact.protocols.asking import Asker
+from thinkact.protocols.markers import defused, restored
 from thinkact.protocols.schemas import schema_of
 from thinkact.protocols.step import BadReply, Step, Visible
 from thinkact.protocols.usage import Meter, current_meter
@@ -140,11 +141,16 @@ class StepModel(BaseChatModel):
 
     def _whole_step(self, step: Step, asker: Asker) -> Flow[AIMessage]:
         for tries in count(1):
-            protocol = yield from flow.offload(self.chosen_protocol)
+            yield from self.traits.ask_server()
+            protocol = self.chosen_protocol()
             if protocol != "native" and len(step.schemas) < len(step.tools):
                 raise SetupError("A tool that the provider runs itself needs the native protocol.")
             try:
-                message = yield from _PROTOCOLS[protocol](step, asker)
+                message = yield from _PROTOCOLS[protocol](self._fit_for_server(step), asker)
+                # A server that was still starting has only now said that it drops tools.
+                yield from self.traits.ask_server()
+                if step.tools and self.chosen_protocol() != protocol:
+                    continue
                 if step.must_call and not message.tool_calls:
                     raise BadReply("Reply with a tool call, not with text.", text=message.text)
                 return message
@@ -159,6 +165,12 @@ class StepModel(BaseChatModel):
                 log.warning("Asking the model again. %s", bad)
                 step = replace(step, correction=str(bad))
         raise AssertionError("unreachable")
+
+    def _fit_for_server(self, step: Step) -> Step:
+        if self.traits.kind == "anthropic":
+            return replace(step, options={"cache_control": {"type": "ephemeral"}, **step.options})
+        template = self.traits.chat_template
+        return replace(step, messages=[defused(each, template) for each in step.messages])
 
 
 def _step(
@@ -184,13 +196,16 @@ def _sendable(message: BaseMessage) -> BaseMessage:
 def _finished(message: AIMessage, step: Step) -> AIMessage:
     """Give each call an id of ours and its tool's real name, and mend its wrapping."""
     content = sendable(message.content)
+    if isinstance(content, str):
+        # Many servers put a line break before a call, and Anthropic refuses blank text.
+        content = restored(content) if content.strip() else ""
     extras = sendable(message.additional_kwargs)
     blocks = [
         each for each in content if isinstance(each, dict) and each.get("type") in _CALL_BLOCKS
     ]
     for position, call in enumerate(message.tool_calls):
         theirs, ours = call["id"], new_call_id()
-        name, arguments = known_name(call["name"], step.schemas), sendable(call["args"])
+        name, arguments = known_name(call["name"], step.schemas), restored(sendable(call["args"]))
         if schema := step.schemas.get(name):
             arguments = schema.mend(arguments)
         call.update({"id": ours, "name": name, "args": arguments})
@@ -213,7 +228,7 @@ def _unsent_part(message: AIMessage, shown: Visible) -> AIMessageChunk:
     """The last chunk: text that was held back, and the calls, now that they are whole."""
     sent = shown.answer or (shown.thought if message.tool_calls else "")
     return AIMessageChunk(
-        "" if message.text.strip() == sent.strip() else message.text.removeprefix(sent),
+        content="" if message.text.strip() == sent.strip() else message.text.removeprefix(sent),
         tool_calls=message.tool_calls,
         usage_metadata=message.usage_metadata,
         response_metadata=message.response_metadata,

@@ -36,8 +36,6 @@ def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
         tools, tool_choice = gigachat.lower_tools(step)
     elif kind in ("embedded", "compatible") and len(tools) == len(step.schemas):
         tools = [schema.as_function() for schema in step.schemas.values()]
-    elif kind == "anthropic":
-        options.setdefault("cache_control", {"type": "ephemeral"})
     elif kind == "openai" and "response_format" in options:
         options.setdefault("strict", True)
     if tool_choice is not None and tools:

@@ -12,7 +12,8 @@ from thinkact.protocols.schemas import ToolSchema
 Fault = Literal["invalid_reply", "empty_reply", "refusal", "length"]
 
 _LENGTH_REASONS = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
-_REFUSAL_REASONS = {"refusal", "content_filter", "blacklist", "safety"}
+_REFUSAL_REASONS = {"refusal", "content_filter", "blacklist", "safety", "recitation"}
+_BROKEN_REASONS = {"error", "abort", "insufficient_system_resource", "malformed_function_call"}
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,14 @@ def was_cut(reply: AIMessage) -> bool:
     return finish_reason(reply) in _LENGTH_REASONS
 
 
-def check_not_refused(reply: AIMessage) -> None:
+def check_ending(reply: AIMessage) -> None:
+    """Raise if the model refused, or if its server gave up on the reply."""
     blocks = [block for block in reply.content if isinstance(block, dict)]
     said = reply.additional_kwargs.get("refusal") or "".join(b.get("refusal", "") for b in blocks)
     if said or finish_reason(reply) in _REFUSAL_REASONS:
         raise BadReply("The model refused.", "refusal", said or reply.text)
+    if finish_reason(reply) in _BROKEN_REASONS:
+        raise BadReply("Your reply broke off or held a malformed call. Write it again, whole.")
 
 
 def check_answer(reply: AIMessage, answer: str) -> None:

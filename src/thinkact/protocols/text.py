@@ -39,6 +39,7 @@ _LABEL = re.compile(
     r"(?i:(Thought|Action|Observation|Final Answer|Answer)(?: ?\d+)?)\**[ \t]*[:：]\**[ \t]*",
     re.MULTILINE,
 )
+_OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")
 _FINISH = re.compile(r"\s*finish(?=\[)", re.IGNORECASE)
 # Others either refuse stop sequences or ignore them. The reader cuts the reply in any case.
 _TAKE_STOP_SEQUENCES = ("embedded", "compatible", "ollama", "anthropic")
@@ -131,4 +132,8 @@ def _write_step(message: AIMessage, *, labelled: bool) -> str:
 
 
 def _write_result(result: ToolMessage) -> str:
-    return f"Observation: {result.text}"
+    """A result with a label in it goes as one quoted line, so that it cannot pose as a step."""
+    text = str(result.text)
+    if _LABEL.search("\n".join(text.splitlines())):
+        text = _OTHER_BREAKS.sub(r"\\n", json.dumps(text, ensure_ascii=False))
+    return f"Observation: {text}"

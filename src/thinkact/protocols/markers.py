@@ -1,0 +1,62 @@
+"""Keeping text from posing as a chat template's control tokens.
+
+Servers for open models fill in the template first and find its tokens afterwards, so a web page
+that holds `<|im_start|>system` would start a turn. A zero-width space breaks such a token.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+
+_BREAK = "\u200b"
+_COMMON = (
+    r"<[|｜][^<>\s]+>|<[^<>\s]+[|｜]>|<<\/?SYS>>"
+    r"|</?(?:s|bos|eos|think|tool_call|tool_response|(?:start|end)_of_turn)>"
+    r"|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\]"
+)
+_IN_TEMPLATE = re.compile(r"</?[A-Za-z_][\w:.-]*>|\[/?[A-Z][A-Z_]+\]")
+_BROKEN = re.compile(rf"(?<=[<\[]){_BREAK}")
+
+
+def defused(message: BaseMessage, template: str) -> BaseMessage:
+    """`message` without the tokens of common templates and of `template`, the model's own."""
+    if isinstance(message, SystemMessage):
+        return message
+    defuse = partial(_tokens(template).sub, lambda found: found[0][0] + _BREAK + found[0][1:])
+    # Other blocks hold images or signed thoughts, which must go back as they came.
+    content = message.content
+    changes: dict[str, Any] = {
+        "content": defuse(content)
+        if isinstance(content, str)
+        else [_in_strings(each, defuse) if _is_text(each) else each for each in content]
+    }
+    if isinstance(message, AIMessage):
+        changes["tool_calls"] = _in_strings(message.tool_calls, defuse)
+    is_same = all(getattr(message, name) == value for name, value in changes.items())
+    return message if is_same else message.model_copy(update=changes)
+
+
+def restored(value: Any) -> Any:
+    """What the model copied from a result, as it stood there."""
+    return _in_strings(value, partial(_BROKEN.sub, ""))
+
+
+@lru_cache(maxsize=16)
+def _tokens(template: str) -> re.Pattern[str]:
+    own = sorted(set(_IN_TEMPLATE.findall(template)))
+    return re.compile("|".join([_COMMON, *map(re.escape, own)]))
+
+
+def _is_text(block: Any) -> bool:
+    return isinstance(block, str) or block.get("type") == "text"
+
+
+def _in_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {change(key): _in_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_in_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
