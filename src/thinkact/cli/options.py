@@ -40,6 +40,10 @@ _SETTINGS = {
     "data": _option(
         list[str], "Tools", "FILE|URL", "A database or data file to query; repeatable."
     ),
+    "write_data": _option(bool, "Tools", "", "Let the model change the database.", "--write-data"),
+    "dates": _option(str, "Tools", "ORDER", "day-first or month-first, where a file is ambiguous."),
+    "decimal": _option(str, "Tools", "MARK", "point or comma, where a file is ambiguous."),
+    "encoding": _option(str, "Tools", "NAME", "The encoding of data files. Default: detected."),
     "workdir": _option(str, "Tools", "DIR", "The folder whose files may be read and appended to."),
     "smtp": _option(str, "Tools", "URL", "Send mail through smtp:// or smtps://USER@HOST:PORT."),
     "outbox": _option(str, "Tools", "DIR", "Leave mail in this folder as .eml files."),

@@ -23,10 +23,10 @@ from thinkact.text import one_line
 
 
 def build_agent(
-    settings: Settings, journal: Journal | None, model: BaseChatModel | None = None
+    settings: Settings, journal: Journal | None, model: BaseChatModel | None = None, task: str = ""
 ) -> Graph:
     settings.check_no_secret_is_missing()
-    tools = build_tools(settings)  # First, since the model can take minutes to fetch.
+    tools = build_tools(settings, task)  # First, since the model can take minutes to fetch.
     writes = [each.name for each in tools if kind_of(each) == "write"]
     return create_agent(
         model or _model(settings),
@@ -55,12 +55,19 @@ def _model(settings: Settings) -> BaseChatModel:
     return load_model(settings.model, base_url=settings.base_url, **options)
 
 
-def build_tools(settings: Settings) -> list[BaseTool]:
+def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
     """Sources of facts come first: small models lean towards the top of the list."""
     own = [each for path in settings.tools for each in load_tools(Path(path).expanduser())]
     tools: list[BaseTool] = []
     if settings.data:
-        tools += ready_made.sql_tools(*settings.data)
+        tools += ready_made.sql_tools(
+            *settings.data,
+            writable=settings.write_data,
+            topic=task,
+            dates=settings.dates,
+            decimal=settings.decimal,
+            encoding=settings.encoding,
+        )
     if settings.docs:
         tools += ready_made.document_tools(settings.docs)
     if settings.web or settings.searxng:

@@ -37,10 +37,12 @@ class Runner:
     thread: str
     watch: Callable[[BaseMessage], None]
     """Gets the chunks of each reply, and then every new message whole."""
+    first_task: str = ""
+    """Chooses the part of a large schema that the model is shown."""
 
     @cached_property
     def agent(self) -> Graph:
-        return build_agent(self.settings, self.journal)
+        return build_agent(self.settings, self.journal, task=self.first_task)
 
     @property
     def config(self) -> RunnableConfig:
@@ -49,6 +51,7 @@ class Runner:
     def start(self, task: str) -> Result:
         if not task.strip():
             raise SetupError("The task is empty. Say what you want done.")
+        self.first_task = self.first_task or task
         agent = self.agent
         with holding(self.journal.locks, self.thread):
             return self._advance(agent, {"messages": [HumanMessage(sendable(task))]})

@@ -38,6 +38,10 @@ class Settings(BaseSettings):
     system: str | None = None
 
     data: Several = []
+    write_data: bool = False
+    dates: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
     workdir: str | None = None
     smtp: str | None = None
     smtp_password: str | None = None

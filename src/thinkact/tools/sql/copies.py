@@ -12,8 +12,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from thinkact.tools.sql.catalog import QueryFailed, Table, identifier
-from thinkact.tools.sql.files.convert import file_literal
-from thinkact.tools.sql.files.sheet import write_rows
+from thinkact.tools.sql.files.sheet import text_rows, write_rows
 
 MOST_COPIED_ROWS = 2_000_000
 _TYPES: list[tuple[set[type], str]] = [
@@ -49,17 +48,15 @@ def copy_table(
 
     with closing(rows):
         path = write_rows(watched(), scratch)
-    cells = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(seen)))
     values = ", ".join(
         f"{_cast(f'substr(c{at}, 2)', types - {type(None)}, column.type)} "
         f"AS {identifier(column.name)}"
         for at, (column, types) in enumerate(zip(table.columns, seen, strict=True))
     )
     try:
+        rows_as_text = text_rows(path, len(seen))
         duck.execute(
-            f"CREATE OR REPLACE TABLE {identifier(table.name)} AS SELECT {values} FROM read_csv("
-            f"{file_literal(path)}, columns = {{{cells}}}, header = false, auto_detect = false, "
-            """quote = '"', escape = '"')"""
+            f"CREATE OR REPLACE TABLE {identifier(table.name)} AS SELECT {values} FROM {rows_as_text}"
         )
     finally:
         path.unlink()

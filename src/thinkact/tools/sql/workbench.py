@@ -6,6 +6,7 @@ import threading
 import unicodedata
 import weakref
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +86,8 @@ class Workbench:
                 origins[name] = (database, table)
                 tables.append(Table(name, table.columns))
         for path in self._files:
-            owner = path.parent.name
-            tables += load_file(
-                duck, path, self._hints, self._scratch, lambda name: name_for(name, owner)
-            )
+            naming = partial(name_for, owner=path.parent.name)
+            tables += load_file(duck, path, self._hints, self._scratch, naming)
         # From here on DuckDB itself refuses every other file, and any change of these settings.
         duck.execute(
             f"SET allowed_directories = [{literal(str(self._scratch))}];"

@@ -1,9 +1,7 @@
 """From a sheet of text to a typed table."""
 
-import glob
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import duckdb
 
@@ -11,19 +9,15 @@ from thinkact.text import counted, one_line
 from thinkact.tools.sql.catalog import Column, Table, identifier, quoted
 from thinkact.tools.sql.files.asides import aside, drop_unlabelled_total
 from thinkact.tools.sql.files.columns import Plan, choose, has_value, tally
-from thinkact.tools.sql.files.delimited import LONGEST_LINE
+from thinkact.tools.sql.files.dates import may_be_day_numbers
 from thinkact.tools.sql.files.readings import literal, matches
-from thinkact.tools.sql.files.sheet import Hints, Sheet, distinct_names
+from thinkact.tools.sql.files.sheet import Hints, Sheet, distinct_names, text_rows
 
 _SAMPLED_ROWS = 2048
 _EXAMPLES = 400
 _SPACES = " \t\r\n\xa0\u3000\u200b\ufeff"
 _ASIDE = "__aside__"
 _SURPRISE = "a cell does not fit the first rows"
-
-
-def file_literal(path: Path) -> str:
-    return literal(glob.escape(str(path.absolute())))
 
 
 @dataclass
@@ -60,12 +54,8 @@ class Conversion:
     @property
     def _rows(self) -> str:
         cells = [f"c{at}" for at in range(len(self.sheet.names))]
-        types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
-        source = (
-            f"read_csv({file_literal(self.sheet.path)}, columns = {{{types}}}, auto_detect = false,"
-            f" delim = {literal(self.sheet.separator)}, header = {self.sheet.has_header_line},"
-            f""" quote = '"', escape = '"', compression = 'none', hive_partitioning = false,"""
-            f" max_line_size = {LONGEST_LINE}, buffer_size = {2 * LONGEST_LINE})"
+        source = text_rows(
+            self.sheet.path, len(cells), self.sheet.separator, self.sheet.is_original
         )
         tidy = ", ".join(f"{_tidy(cell)} AS {cell}" for cell in cells)
         marked = aside(cells, self.sheet.names)
@@ -147,6 +137,8 @@ class Conversion:
                 self.database.execute(f"ALTER TABLE {self._target} DROP {identifier(plan.name)}")
                 continue
             columns.append(column)
+            if kind in ("BIGINT", "DOUBLE") and may_be_day_numbers(plan.examples):
+                plan.remark = "may hold Excel's day numbers; if so, put 'date' in its name"
             said = (plan.remark, column.caveat, plan.doubt)
             self.sheet.remarks += [f"{quoted(plan.name)} {each}" for each in said if each]
         return Table(self.name, columns + [Column(each, "TEXT") for each in names[len(plans) :]])
@@ -168,4 +160,4 @@ def _tidy(cell: str) -> str:
 def _spread(cells: list[str | None]) -> list[str]:
     """Examples of a column's cells, with every shape among them."""
     shapes = {re.sub(r"\d", "9", cell[:60]): cell for cell in cells if cell}
-    return [*shapes.values()][:_EXAMPLES]
+    return [*shapes.values(), *filter(None, cells[: _EXAMPLES // 8])][:_EXAMPLES]

@@ -34,7 +34,7 @@ _NAMED = re.compile(
     rf"(?:\d\d?(?P<gap>[- /])(?:{'|'.join(_MONTHS)})|(?:{'|'.join(_MONTHS)}) \d\d?)"
     rf"(?P<before_year>[-/]|,? )(?P<year>\d{{4}}|\d\d)(?P<suffix> ?г\.?| года)?{_TIME}"
 )
-_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|дата)($|[\W_])|日期")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|дата)($|[\W_])|_at$)|[a-z]Date$|日期")
 
 _ISO = (
     Reading("DATE", f"CASE WHEN {matches(CELL, _ISO_DAY)} THEN TRY_CAST({CELL} AS DATE) END"),
@@ -80,6 +80,11 @@ def date_readings(name: str, examples: Sequence[str]) -> list[Reading]:
     if formats["day-first"] != formats["month-first"]:
         return readings + [_parsed(cell, formats[order], order) for order in formats]
     return readings + [_parsed(cell, each, "") for each in [formats["day-first"]] if each]
+
+
+def may_be_day_numbers(examples: Sequence[str]) -> bool:
+    """Whether all are numbers that a spreadsheet would show as days from 2009 to 2036."""
+    return all(re.fullmatch(r"4\d{4}([.,]\d+)?", each) for each in examples)
 
 
 def _format(text: str, order: str) -> str | None:

@@ -14,9 +14,16 @@ from typing import IO, Any
 from thinkact.text import counted, one_line
 from thinkact.tools.encodings import encoding_of
 from thinkact.tools.sql.files.layout import HEAD_ROWS, find_layout, kind_of
-from thinkact.tools.sql.files.sheet import Hints, Row, Sheet, Unreadable, new_file, write_rows
+from thinkact.tools.sql.files.sheet import (
+    LONGEST_LINE,
+    Hints,
+    Row,
+    Sheet,
+    Unreadable,
+    new_file,
+    write_rows,
+)
 
-LONGEST_LINE = 8_000_000
 # A comma comes last: it also stands inside numbers and prose.
 _SEPARATORS = "\t;|,，"
 
@@ -72,7 +79,7 @@ def read_delimited(path: Path, hints: Hints, scratch: Path) -> Generator[Sheet, 
         # DuckDB would keep such quotes as part of the value.
         has_spaced_quotes = any(f'{separator} "' in line for line in lines)
         if not has_spaced_quotes and skipped == 1 and file.encoding in ("utf-8", "utf-8-sig"):
-            yield sheet(path, separator=separator, has_header_line=True)
+            yield sheet(path, separator=separator, is_original=True)
         elif not has_spaced_quotes:
             with new_file(scratch) as copy:
                 shutil.copyfileobj(body(), copy)

@@ -114,7 +114,9 @@ def _sheet(title: str, grid: Grid, scratch: Path) -> Sheet:
     layout = find_layout([*rows[:HEAD_ROWS]])
     names = layout.names + [f"column{at + 1}" for at in range(len(layout.names), len(used))]
     body = cells[layout.first_row :]
-    numbers = {at for row in body for at, cell in enumerate(row) if isinstance(cell, float)}
+    numbers = {
+        at for row in body for at, cell in enumerate(row) if isinstance(cell, float) and cell % 1
+    }
     if uncalculated := sum(row.count(_NOT_CALCULATED) for row in rows):
         layout.remarks.append(
             f"{counted(uncalculated, 'formula')} with no stored result: "

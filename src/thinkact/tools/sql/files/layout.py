@@ -40,16 +40,19 @@ def find_layout(head: list[Row]) -> Layout:
         raise Unreadable("it is empty")
     kinds = _column_kinds(list(rows.values()))
     at = _header_index(rows, kinds)
-    if _is_data(rows[at], kinds) and not _names_years(rows[at], [*rows.values()][-1]):
+    if (
+        len(rows) > 1
+        and _is_data(rows[at], kinds)
+        and not _names_years(rows[at], [*rows.values()][-1])
+    ):
         layout = Layout(distinct_names([""] * len(head[at])), at)
         layout.remarks.append("it has no header, so its columns are column1, column2 and so on")
         top = at
     else:
         top, layout = _from_header(rows, at, kinds, len(head[at]))
     if titles := [" ".join(row) for index, row in rows.items() if index < top]:
-        layout.remarks.append(
-            f"skipped {counted(len(titles), 'row')} above the table, from {one_line(titles[0], 50)!r}"
-        )
+        first = one_line(titles[0], 50)
+        layout.remarks.append(f"skipped {counted(len(titles), 'row')} above the table: {first!r}")
     return layout
 
 

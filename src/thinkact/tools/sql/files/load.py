@@ -12,11 +12,11 @@ import duckdb
 from thinkact.errors import SetupError
 from thinkact.text import one_line
 from thinkact.tools.sql.catalog import Column, Table, identifier
-from thinkact.tools.sql.files.convert import Conversion, file_literal
+from thinkact.tools.sql.files.convert import Conversion
 from thinkact.tools.sql.files.delimited import read_delimited
 from thinkact.tools.sql.files.excel import read_workbook
 from thinkact.tools.sql.files.json_lines import read_json
-from thinkact.tools.sql.files.sheet import Hints, Sheet, Unreadable
+from thinkact.tools.sql.files.sheet import Hints, Sheet, Unreadable, file_literal
 
 log = logging.getLogger("thinkact")
 

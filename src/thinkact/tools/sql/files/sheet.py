@@ -1,6 +1,7 @@
 """What every reader of a data file hands on: named columns of text, in a well-formed CSV file."""
 
 import csv
+import glob
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import IO, Literal
 
 from thinkact.errors import SetupError
+from thinkact.tools.sql.files.readings import literal
 
 MOST_COLUMNS = 2000
+LONGEST_LINE = 8_000_000
 Row = Sequence[str]
 
 
@@ -29,7 +32,8 @@ class Sheet:
     names: list[str]
     path: Path
     separator: str = ","
-    has_header_line: bool = False
+    is_original: bool = False
+    """The user's own file, header line and all, rather than a copy of its rows."""
     units: dict[int, str] = field(default_factory=dict)
     true_numbers: set[int] = field(default_factory=set)
     """Columns that the file itself types as numbers, whose point is surely a decimal one."""
@@ -61,8 +65,24 @@ def new_file(scratch: Path) -> IO[str]:
 
 def write_rows(rows: Iterable[Sequence[object]], scratch: Path) -> Path:
     with new_file(scratch) as file:
-        csv.writer(file).writerows(rows)
+        csv.writer(file, lineterminator="\n").writerows(rows)
     return Path(file.name)
+
+
+def file_literal(path: Path) -> str:
+    return literal(glob.escape(str(path.absolute())))
+
+
+def text_rows(path: Path, width: int, separator: str = ",", is_original: bool = False) -> str:
+    """SQL for a CSV file's cells, as the text columns c0, c1 and so on. Nothing is guessed."""
+    columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
+    start = "header = true" if is_original else r"header = false, new_line = '\n'"
+    return (
+        f"read_csv({file_literal(path)}, columns = {{{columns}}}, auto_detect = false, {start},"
+        f""" delim = {literal(separator)}, quote = '"', escape = '"', compression = 'none',"""
+        f" hive_partitioning = false, max_line_size = {LONGEST_LINE},"
+        f" buffer_size = {2 * LONGEST_LINE})"
+    )
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
