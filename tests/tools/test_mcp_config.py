@@ -88,3 +88,5 @@ def test_what_may_be_a_secret_is_masked_and_what_is_plain_is_not(read, tmp_path)
     [server] = read({"url": "http://a.test?k=12345678", "env": plain | secret, "headers": headers})
     assert server.masked("fish x7-99-b2c4 p@ss1 abcdef 12345678") == "*** *** *** *** ***"
     assert server.masked(str(plain)) == str(plain)
+    [server] = read({"command": "a", "args": ["--api-key", "x7-99-b2c4"], "env": {"AUTH": True}})
+    assert server.masked("true x7-99-b2c4") == "true ***"

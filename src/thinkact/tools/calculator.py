@@ -20,10 +20,14 @@ LONGEST_EXPRESSION = 1000
 MOST_DIGITS = 1000
 _MOST_BITS = int(MOST_DIGITS * math.log2(10))
 _PRECISE = Context(prec=40)
+# The last digits of a root or a logarithm are noise, which would make floor(log(1000, 10)) be 2.
+_SETTLED = Context(prec=35)
 _SPELLINGS = str.maketrans({"×": "*", "·": "*", "÷": "/", "−": "-", "–": "-", "^": "**", "π": "pi"})
 _NUMBER = r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A % with no operand after it is a percentage; with one it is the remainder.
 _PERCENTAGE = re.compile(rf"({_NUMBER})\s*%(?:\s*(of)\b|(?!\s*(?:[\w(.]|[-+][\d(.])))")
+_PERCENT_THEN_SIGN = re.compile(rf"(?<=\d)%([-+])(?={_NUMBER}%)")
+_NO_COMMAS = "write numbers with a decimal point and no commas, as in 1234.5."
 _TOO_LARGE = f"the numbers would have more than {MOST_DIGITS} digits."
 
 
@@ -36,7 +40,7 @@ def _power(base: Fraction, exponent: Fraction) -> Fraction | Decimal:
     if exponent.denominator == 1 and abs(exponent) * Fraction(bits) <= _MOST_BITS:
         return base ** int(exponent)
     # Such as 1.0001^10000: too long to keep exact, though its size is modest.
-    return _PRECISE.power(_decimal(base), _decimal(exponent))
+    return _SETTLED.plus(_PRECISE.power(_decimal(base), _decimal(exponent)))
 
 
 def _round(value: Fraction, digits: Fraction = Fraction(0)) -> Fraction:
@@ -62,7 +66,7 @@ def _factorial(value: Fraction) -> int:
 
 def _log(value: Fraction, base: Fraction | None = None) -> Decimal:
     natural = _PRECISE.ln(_decimal(value))
-    return natural if base is None else _PRECISE.divide(natural, _PRECISE.ln(_decimal(base)))
+    return natural if base is None else _SETTLED.divide(natural, _PRECISE.ln(_decimal(base)))
 
 
 def _circular(function: Callable[[float], float]) -> Callable[[Fraction], Decimal]:
@@ -108,9 +112,11 @@ _CONSTANTS = {"pi": Decimal("3.141592653589793238462643383279502884197"), "e": _
 
 
 def _bounded(value: Fraction | Decimal | int) -> Fraction:
+    if isinstance(value, Decimal) and not value.is_finite():
+        raise ValueError
     if isinstance(value, Decimal) and value and abs(value.adjusted()) > MOST_DIGITS:
         raise OverflowError
-    exact = Fraction(value)
+    exact = Fraction(value or 0)  # Zero may carry any exponent, as in 0e999999999.
     if max(abs(exact.numerator), exact.denominator).bit_length() > _MOST_BITS + 200:
         raise OverflowError
     return exact
@@ -140,15 +146,16 @@ def _evaluate(node: ast.expr, source: str) -> Fraction:
             ]
             return _bounded(_FUNCTIONS[name](*(_evaluate(each, source) for each in listed)))
         case ast.Tuple():
-            raise ToolException("write numbers with a decimal point and no commas, as in 1234.5.")
+            raise ToolException(_NO_COMMAS)
     raise _not_arithmetic(ast.unparse(node))
 
 
 def _adds_percentage_to_amount(node: ast.BinOp) -> bool:
     """80 + 15% is 92 on a desk calculator and 80.15 in a spreadsheet. 1 + 15% is 1.15 in both."""
+    if not (isinstance(node.right, ast.Call) and ast.unparse(node.right.func) == "percent"):
+        return False
     left = ast.unparse(node.left)
-    is_percentage = isinstance(node.right, ast.Call) and ast.unparse(node.right.func) == "percent"
-    return is_percentage and left != "1" and not left.startswith("percent(")
+    return left != "1" and not left.startswith("percent(")
 
 
 def _not_arithmetic(text: str) -> ToolException:
@@ -167,15 +174,26 @@ def _written(value: Fraction) -> str:
     return f"{number:f}" if abs(number.adjusted()) < 25 else f"{number:e}"
 
 
+def _as_python(expression: str) -> str:
+    source = re.sub("⁻?[⁰¹²³⁴-⁹]+", r"^\g<0>", " ".join(expression.split()))
+    source = unicodedata.normalize("NFKC", source).translate(_SPELLINGS).lower().rstrip("= ")
+    if "#" in source:  # Python would ignore the rest.
+        raise _not_arithmetic(expression)
+    source = re.sub(r"(?<![\w.,])0+(?=\d)", "", _PERCENT_THEN_SIGN.sub(r"% \1 ", source))
+    if re.search(r"\d,0\d\d", source):
+        raise ToolException(_NO_COMMAS)
+    if re.search(r"\d% ?[-+][\d(.]", source):
+        raise ToolException("% before a sign is ambiguous. Write 50% - 3, or 50 % (-3).")
+    source = _PERCENTAGE.sub(lambda m: f"percent({m[1]}){' *' if m[2] else ''}", source)
+    return source.replace("math.", "")
+
+
 @tool(effect="read")
 def calculate(expression: Annotated[str, "Numbers and operators."]) -> str:
     """Do arithmetic on given numbers."""
     if len(expression) > LONGEST_EXPRESSION:
         raise ToolException(f"an expression has at most {LONGEST_EXPRESSION} characters.")
-    source = re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", " ".join(expression.split()))
-    source = unicodedata.normalize("NFKC", source).translate(_SPELLINGS).lower().rstrip("= ")
-    source = _PERCENTAGE.sub(lambda m: f"percent({m[1]}){' *' if m[2] else ''}", source)
-    source = source.replace("math.", "")
+    source = _as_python(expression)
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, mode="eval").body

@@ -18,8 +18,13 @@ from thinkact.effects.declare import tool
 _OTHER_NAMES = {
     "America/Chicago": "dallas, houston, austin, cdt, чикаго",
     "America/Denver": "mst, mdt",
-    "America/Los_Angeles": "san francisco, seattle, san diego, las vegas, pst, pdt, лос-анджелес, 洛杉矶",
-    "America/New_York": "washington, boston, miami, atlanta, philadelphia, nyc, new york city, est, edt, нью-йорк, 纽约",
+    "America/Los_Angeles": (
+        "san francisco, seattle, san diego, las vegas, pst, pdt, лос-анджелес, 洛杉矶"
+    ),
+    "America/New_York": (
+        "washington, boston, miami, atlanta, philadelphia, "
+        "nyc, new york city, est, edt, нью-йорк, 纽约"
+    ),
     "America/Sao_Paulo": "rio de janeiro, brasilia",
     "America/Toronto": "ottawa",
     "Asia/Dubai": "abu dhabi, дубай, 迪拜",
@@ -27,7 +32,9 @@ _OTHER_NAMES = {
     "Asia/Hong_Kong": "гонконг, 香港",
     "Asia/Kolkata": "delhi, new delhi, mumbai, bangalore, bengaluru, chennai, дели",
     "Asia/Novosibirsk": "новосибирск",
-    "Asia/Shanghai": "beijing, shenzhen, guangzhou, chengdu, china, пекин, шанхай, 北京, 上海, 深圳, 广州, 中国",
+    "Asia/Shanghai": (
+        "beijing, shenzhen, guangzhou, chengdu, china, пекин, шанхай, 北京, 上海, 深圳, 广州, 中国"
+    ),
     "Asia/Tokyo": "osaka, kyoto, jst, токио, 东京",
     "Asia/Vladivostok": "владивосток",
     "Asia/Yekaterinburg": "екатеринбург",
@@ -35,11 +42,14 @@ _OTHER_NAMES = {
     "Europe/Istanbul": "ankara, стамбул",
     "Europe/London": "uk, united kingdom, england, edinburgh, лондон, 伦敦",
     "Europe/Madrid": "barcelona",
-    "Europe/Moscow": "saint petersburg, st petersburg, kazan, msk, москва, санкт-петербург, казань, 莫斯科",
+    "Europe/Moscow": (
+        "saint petersburg, st petersburg, kazan, msk, москва, санкт-петербург, казань, 莫斯科"
+    ),
     "Europe/Paris": "париж, 巴黎",
     "Europe/Rome": "milan, рим",
     "Europe/Zurich": "geneva, bern",
 }
+_INFORMAL_NAMES = {"GB": ("uk", "united kingdom", "england"), "US": ("usa",)}
 _UNITS = {
     "seconds": "s|secs?|seconds?|сек\\w*|秒钟?",
     "minutes": "m|mins?|minutes?|мин\\w*|分钟?",
@@ -57,12 +67,13 @@ _COUNTING = (
 _AMOUNTS = {"a": 1.0, "an": 1, "half an": 0.5, "half a": 0.5, "两": 2, "半": 0.5, "две": 2}
 _AMOUNTS |= {word: n for words in _COUNTING for n, word in enumerate(words.split(), 1)}
 _SPAN = re.compile(
-    rf"(\d+(?:\.\d+)?|{'|'.join(sorted(_AMOUNTS, key=len, reverse=True))})\s*"
+    rf"(\d+(?:\.\d+|,\d\d?)?|{'|'.join(sorted(_AMOUNTS, key=len, reverse=True))})"
+    r"(?:(?<![a-zа-я])|\s)\s*"  # A word needs its space, or "and" would be "an" and "d".
     rf"(?:{'|'.join(f'(?P<{unit}>{names})' for unit, names in _UNITS.items())})(?![a-zа-я])"
 )
 _BACKWARDS = re.compile(r"^\s*[-−]|\b(?:ago|before|earlier|назад)\b|以?前")
-_FILLER = re.compile(r"\b(?:in|after|later|from|now|and|none|0|через|и)\b|以?后|[+,\s]")
-_DAYS = {"tomorrow": "1 day", "yesterday": "-1 day", "today": ""}
+_FILLER = re.compile(r"\b(?:in|after|later|from|now|and|none|через|и)\b|以?后|[+,\s]")
+_DAYS = {"tomorrow": "1 day", "yesterday": "-1 day", "today": "", "0": ""}
 
 
 def _plain(name: str) -> str:
@@ -72,7 +83,7 @@ def _plain(name: str) -> str:
 
 @cache
 def _zones() -> dict[str, str]:
-    names = sorted(available_timezones(), key=lambda name: name.startswith("Etc/"))
+    names = sorted(available_timezones(), key=lambda name: (name.startswith(("Etc/", "US/")), name))
     zones = {_plain(name.rpartition("/")[2]): name for name in names if "Etc/GMT" not in name}
     zones |= {_plain(name): name for name in names if "Etc/GMT" not in name}
     zones |= {_plain(n): zone for zone, more in _OTHER_NAMES.items() for n in more.split(",")}
@@ -83,6 +94,13 @@ def _zones() -> dict[str, str]:
         if len(by_country.get(code, ())) == 1:
             zones.setdefault(_plain(country), by_country[code][0])
     return zones
+
+
+def _country_names(zone: str) -> set[str]:
+    codes = {code for code, _, name, *_ in _table("zone.tab") if name == zone}
+    names = [name for code, name in _table("iso3166.tab") if code in codes]
+    informal = [name for code in codes for name in _INFORMAL_NAMES.get(code, ())]
+    return set(map(_plain, [*codes, *names, *informal]))
 
 
 def _table(name: str) -> list[list[str]]:
@@ -98,12 +116,15 @@ def _zone(place: str) -> tzinfo | None:
     if fixed := re.fullmatch(r"(?i)(?:UTC|GMT)? ?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", place):
         offset = timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0))
         return timezone(-offset if fixed[1] == "-" else offset)
-    if place in available_timezones() and "/" in place:
+    if re.fullmatch(r"Etc/GMT(?:\+(?:1[0-2]|\d)|-(?:1[0-4]|\d))?", place):
         return ZoneInfo(place)
     for name in (place, place.rpartition("/")[2]):
         if _plain(name) in _zones():
             return ZoneInfo(_zones()[_plain(name)])
-    city = _plain(place.partition(",")[0])
+    city, _, country = map(_plain, place.partition(","))
+    # Only if the two agree, since Paris, Texas does not keep French time.
+    if city in _zones() and country in _country_names(_zones()[city]):
+        return ZoneInfo(_zones()[city])
     nearest = dict.fromkeys(_zones()[each] for each in get_close_matches(city, _zones(), n=2))
     hint = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
     raise ToolException(f"{place!r} is not a known place. Give its IANA time zone.{hint}")
@@ -118,7 +139,10 @@ def _shifted(moment: datetime, offset: str) -> datetime:
             f"cannot read the offset {offset!r}. Write it as '2 hours' or '-1 day'."
         )
     for span in _SPAN.finditer(text):
-        amount, unit = sign * float(_AMOUNTS.get(span[1], span[1])), str(span.lastgroup)
+        amount, unit = (
+            sign * float(_AMOUNTS.get(span[1], span[1].replace(",", "."))),
+            str(span.lastgroup),
+        )
         if unit in ("months", "years"):
             months = amount * (12 if unit == "years" else 1)
             if not months.is_integer():
@@ -130,19 +154,22 @@ def _shifted(moment: datetime, offset: str) -> datetime:
             moment += timedelta(**{unit: amount})
         else:
             # Hours pass in real time, also over a change of the clocks.
-            moment = (moment.astimezone(UTC) + timedelta(**{unit: amount})).astimezone(
-                moment.tzinfo
-            )
+            later = moment.timestamp() + timedelta(**{unit: amount}).total_seconds()
+            moment = datetime.fromtimestamp(later, moment.tzinfo)
     return moment
 
 
 def time_at(now: datetime, place: str, offset: str) -> str:
     zone = _zone(place)
     try:
-        moment = _shifted(now.astimezone(zone), offset).astimezone(UTC).astimezone(zone)
-    except (OverflowError, ValueError):
+        # With no tzinfo, Python follows this machine's changes of the clocks.
+        start = now.astimezone(zone) if zone else datetime.fromtimestamp(now.timestamp())
+        moment = _shifted(start, offset).astimezone(UTC).astimezone(zone)
+    except (OverflowError, ValueError, OSError):
         raise ToolException("the offset is too large.") from None
-    label = f"{moment.tzinfo}, UTC{moment.isoformat()[-6:]}" if zone else "local time"
+    label = str(zone or "local time")
+    if not label.startswith("UTC"):
+        label += f", UTC{moment.isoformat()[-6:]}"
     return f"{moment:%H:%M on %A, %Y-%m-%d} ({label})"
 
 

@@ -1,6 +1,11 @@
 """Reading, listing and appending to files, inside one folder only."""
 
+import codecs
+import io
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -9,10 +14,11 @@ from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.effects.declare import tool
 from thinkact.errors import SetupError
+from thinkact.text import one_line
 from thinkact.tools.encodings import encoding_of
+from thinkact.tools.paging import page_of
 
-PAGE_CHARS = 4000
-MOST_LISTED = 200
+_BLOCK = 1 << 20
 
 
 def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
@@ -32,42 +38,45 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
         timestamp: Annotated[bool, "Whether to put the date and time before it."] = False,
     ) -> str:
         """Save text at the end of a file, which is made if need be."""
-        path = _inside(root, filepath)
         stamp = f"[{datetime.now():%Y-%m-%d %H:%M:%S}] " if timestamp else ""
-        _append(path, filepath, stamp + content.removesuffix("\n") + "\n")
+        with _inside(root, filepath) as path:
+            _append(path, filepath, stamp + content)
         return f"Saved to {filepath}."
 
     @tool(effect="read")
     def read_file(filepath: Annotated[str, "The file's name."], page: int = 1) -> str:
         """Read a text file, one page at a time."""
-        path = _inside(root, filepath)
-        if not path.exists():
-            raise ToolException(f"there is no file {filepath!r}. See list_files for what there is.")
-        return _page(path, _encoding(path, filepath), page)
+        with _inside(root, filepath) as path:
+            if not path.exists():
+                raise ToolException(f"there is no file {filepath!r}. See list_files.")
+            with path.open(encoding=_encoding(path, filepath), errors="replace") as file:
+                return page_of(file, page) or "The file is empty."
 
     @tool(effect="read")
-    def list_files(folder: str = ".") -> str:
+    def list_files(folder: str = ".", page: int = 1) -> str:
         """List the files in a folder."""
-        path = _inside(root, folder)
-        if not path.is_dir():
-            raise ToolException(f"there is no folder {folder!r}.")
-        entries = sorted(each for each in path.iterdir() if _is_reachable(root, each))
-        lines = [_entry(each) for each in entries[:MOST_LISTED]]
-        if len(entries) > MOST_LISTED:
-            lines.append(f"... and {len(entries) - MOST_LISTED:,} more")
-        return "\n".join(lines) or "The folder is empty."
+        with _inside(root, folder) as path:
+            if not path.is_dir():
+                raise ToolException(f"there is no folder {folder!r}.")
+            lines = [_entry(each) for each in sorted(path.iterdir()) if _is_reachable(root, each)]
+        return page_of(io.StringIO("\n".join(lines)), page) or "The folder is empty."
 
     return [append_to_file, read_file, list_files]
 
 
-def _inside(root: Path, name: str) -> Path:
+@contextmanager
+def _inside(root: Path, name: str) -> Iterator[Path]:
+    shown = one_line(name, 200)
     try:
         path = (root / name).resolve()
     except (OSError, ValueError, RuntimeError):
-        raise ToolException(f"{name[:200]!r} is not a usable file name.") from None
-    if not path.is_relative_to(root):
-        raise ToolException(f"{name!r} is outside the working folder. Use a plain file name.")
-    return path
+        raise ToolException(f"{shown!r} is not a usable file name.") from None
+    if not path.is_relative_to(root) or name.startswith("~/"):
+        raise ToolException(f"{shown!r} is outside the working folder. Use a plain file name.")
+    try:
+        yield path
+    except OSError as error:
+        raise ToolException(f"cannot use {shown!r}: {error.strerror}.") from None
 
 
 def _is_reachable(root: Path, entry: Path) -> bool:
@@ -85,41 +94,39 @@ def _encoding(path: Path, name: str) -> str:
     return encoding
 
 
-def _page(path: Path, encoding: str, wanted: int) -> str:
-    with path.open(encoding=encoding, errors="replace") as file:
-        number = 0
-        while text := file.read(PAGE_CHARS):
-            number += 1
-            if number == wanted:
-                if file.read(1):
-                    size = f"{path.stat().st_size:,} bytes"
-                    return f"{text}\n[Page {number} of a file of {size}. Next: page={number + 1}.]"
-                return text if number == 1 else f"{text}\n[Page {number}, the last.]"
-    if not number:
-        return "The file is empty."
-    raise ToolException(f"the file's pages go from 1 to {number}.")
-
-
 def _append(path: Path, name: str, text: str) -> None:
     """In the file's own encoding and line ends, and on a line of its own."""
-    encoding, tail = "utf-8", ""
+    encoding, line_end, last = "utf-8", "\n", ""
     if path.exists():
         encoding = _encoding(path, name)
         with path.open(encoding=encoding, errors="replace", newline="") as file:
-            while block := file.read(1 << 20):
-                tail = tail[-PAGE_CHARS:] + block
-    line_end = "\r\n" if "\r\n" in tail else "\n"
-    text = ("" if tail[-1:] in ("", "\n") else "\n") + text.replace("\r\n", "\n")
+            while block := file.read(_BLOCK) + file.readline(_BLOCK):
+                ending = re.search("\r\n?|\n", block)
+                line_end, last = ending[0] if ending else line_end, block[-1]
+        encoding = _without_mark(path, encoding)
+    lines = re.sub("\r\n?", "\n", text).removesuffix("\n") + "\n"
+    lines = lines if last in ("", "\r", "\n") else "\n" + lines
     try:
-        data = text.replace("\n", line_end).encode(encoding.removesuffix("-sig"))
+        data = lines.replace("\n", line_end).encode(encoding)
     except UnicodeEncodeError:
         raise ToolException(
             f"{name!r} is in {encoding}, which cannot hold this text. Use another file."
         ) from None
     path.parent.mkdir(parents=True, exist_ok=True)
-    # No following of a link that has appeared since the path was checked.
-    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
-    with open(os.open(path, flags | getattr(os, "O_BINARY", 0), 0o666), "wb") as out:
+    with open(path, "ab", opener=_open_no_link) as out:
         out.write(data)
         out.flush()
         os.fsync(out.fileno())
+
+
+def _without_mark(path: Path, encoding: str) -> str:
+    """These codecs would write a second byte order mark, in the middle of the file."""
+    if encoding not in ("utf-16", "utf-32"):
+        return encoding.removesuffix("-sig")
+    with path.open("rb") as file:
+        return f"{encoding}-{'le' if file.read(2) == codecs.BOM_LE else 'be'}"
+
+
+def _open_no_link(path: str, flags: int) -> int:
+    # A link may have appeared since the path was checked.
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o666)

@@ -11,8 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from email import policy
+from email.header import Header
+from email.headerregistry import Address
 from email.message import EmailMessage
-from email.utils import format_datetime, getaddresses, make_msgid
+from email.utils import format_datetime, getaddresses, make_msgid, parseaddr
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
@@ -22,12 +24,13 @@ from pydantic import Field
 
 from thinkact.effects.declare import tool
 from thinkact.errors import OutcomeUnknown, SetupError
-from thinkact.text import one_line
+from thinkact.text import one_line, printable, sendable
 
 DEFAULT_SENDER = "thinkact@localhost"
 MOST_RECIPIENTS = 50
 _SOCKET_SECONDS = 30
-_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(?:\.[\w-]+)*")
+# No "=?": in a header it would open an encoded word, which can hold anything.
+_ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})*")
 _SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")
 
 
@@ -47,12 +50,12 @@ def email_tool(
         raise SetupError("Mail goes either to an SMTP server or to an outbox folder. Give one.")
     post = _Server.at(smtp, password) if smtp else _Outbox.at(Path(outbox or "."))
     login = post.user if isinstance(post, _Server) and "@" in post.user else ""
-    author = sender or login or DEFAULT_SENDER
+    author = (sender or login or DEFAULT_SENDER).strip()
     try:
         [envelope_sender] = _addresses(author)
     except (ToolException, ValueError):
         raise SetupError(f"The sender {author!r} is not one email address.") from None
-    permitted = {each.casefold() for each in ([allowed] if isinstance(allowed, str) else allowed)}
+    permitted = _permitted([allowed] if isinstance(allowed, str) else allowed)
 
     @tool(effect="write", timeout=10 * _SOCKET_SECONDS)
     def send_email(
@@ -65,7 +68,9 @@ def email_tool(
         """Send an email."""
         recipients = _addresses(to)
         for address in map(str.casefold, recipients):
-            if permitted and not permitted & {address, address[address.index("@") :]}:
+            # Some relays pass user%elsewhere@domain and elsewhere!user@domain on to elsewhere.
+            domain = "" if re.search("[%!]", address) else address[address.index("@") :]
+            if permitted and not permitted & {address, domain}:
                 listed = ", ".join(sorted(permitted))
                 raise ToolException(f"nothing was sent: mail may go only to {listed}.")
         message = _compose(author, envelope_sender, recipients, subject, body)
@@ -74,6 +79,20 @@ def email_tool(
         return sent + "".join(f" Not sent to {each}: {why}." for each, why in refused.items())
 
     return send_email
+
+
+def _permitted(allowed: Collection[str]) -> set[str]:
+    permitted = set()
+    for entry in (each.strip() for listed in allowed for each in listed.split(",")):
+        stand_in = "user" * entry.startswith("@")
+        try:
+            [address] = _addresses(stand_in + entry)
+        except (ToolException, ValueError):
+            raise SetupError(
+                f"The allowed recipient {entry!r} is neither an address nor an @domain."
+            ) from None
+        permitted.add(address.removeprefix(stand_in).casefold())
+    return permitted
 
 
 def _addresses(text: str) -> list[str]:
@@ -88,7 +107,11 @@ def _addresses(text: str) -> list[str]:
     if len(parsed) > MOST_RECIPIENTS:
         raise ToolException(f"nothing was sent: a mail has at most {MOST_RECIPIENTS} recipients.")
     parts = (each.rpartition("@") for each in parsed)
-    return list(dict.fromkeys(f"{user}@{host.encode('idna').decode()}" for user, _, host in parts))
+    try:
+        encoded = [f"{user}@{host.encode('idna').decode()}" for user, _, host in parts]
+    except UnicodeError:
+        raise ToolException(f"nothing was sent: {text[:200]!r} has an invalid domain.") from None
+    return list(dict.fromkeys(encoded))
 
 
 def _compose(
@@ -96,13 +119,19 @@ def _compose(
 ) -> EmailMessage:
     is_ascii = all(map(str.isascii, (sender, *recipients)))
     message = EmailMessage(_SEVEN_BIT if is_ascii else policy.SMTPUTF8)
-    message["From"] = author
+    user, _, domain = sender.rpartition("@")
+    message["From"] = Address(parseaddr(author)[0], user, domain)
     message["To"] = ", ".join(recipients)
-    # Python decodes an encoded word here, and one could hold a line break.
-    message["Subject"] = " ".join(subject.split()).replace("=?", "= ?")
+    subject = printable(" ".join(subject.split()))
+    if subject.isascii() and "=?" not in subject:
+        message["Subject"] = subject
+    else:
+        # Left to itself, Python loses spaces when it folds such a line, and decodes an encoded
+        # word in it, which could hold a line break.
+        message.set_raw("Subject", Header(subject, "utf-8", 76, "Subject").encode())
     message["Date"] = format_datetime(datetime.now().astimezone())
-    message["Message-ID"] = make_msgid(domain=sender.rpartition("@")[2])
-    message.set_content(body)
+    message["Message-ID"] = make_msgid(domain=domain)
+    message.set_content(sendable(body))
     return message
 
 
@@ -140,16 +169,20 @@ class _Server:
             parts = urlsplit(url)
             if parts.scheme not in ("smtp", "smtps") or not parts.hostname:
                 raise ValueError
+            # These would be the rest of a password that was not escaped.
+            if parts.path.strip("/") or re.search(r"[\s?#]", url):
+                raise ValueError
             port = parts.port or (465 if parts.scheme == "smtps" else 587 if parts.username else 25)
         except ValueError:
             raise SetupError(
                 "The SMTP URL is malformed. Write it as smtp://USER:PASSWORD@HOST:PORT, or with "
-                "smtps:// for TLS from the start."
+                "smtps:// for TLS from the start. Put a password with / ? # or spaces in "
+                "THINKACT_SMTP_PASSWORD."
             ) from None
         user, secret = unquote(parts.username or ""), password or unquote(parts.password or "")
         if user and not secret:
             raise SetupError("The SMTP login has no password. Set THINKACT_SMTP_PASSWORD.")
-        return cls(parts.hostname, port, parts.scheme == "smtps", user, secret)
+        return cls(parts.hostname, port, parts.scheme == "smtps" or port == 465, user, secret)
 
     def deliver(self, message: EmailMessage, sender: str, recipients: list[str]) -> dict[str, str]:
         """The recipients that were refused, and why."""

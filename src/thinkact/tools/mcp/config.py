@@ -1,4 +1,4 @@
-"""Reading the usual `mcpServers` JSON. No message here quotes a value, since any may be a secret."""
+"""Reading the usual `mcpServers` JSON. No message quotes a value, since any may be a secret."""
 
 import json
 import os
@@ -23,6 +23,7 @@ _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}:]+(?::(?!-)[^}]*)?)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|auth|credential|cookie")
 _IN_URL = re.compile(r"://[^/\s:]*:([^\s]+)@|[?&][\w-]+=([^&\s]{8,})")
+_IN_ARGUMENTS = re.compile(r"(?i)(?:key|token|secret|password|bearer)[= ](\S{8,})")
 _PLAIN = re.compile(r"(?s).{0,7}|[^\W\d_]{1,15}|https?://[\w.:-]+/?")
 _SHORTEST_SECRET = 4
 
@@ -82,12 +83,14 @@ class ServerConfig:
 
     @cached_property
     def _secrets(self) -> list[str]:
-        entry, found = self.entry, set()
+        entry = self.entry
+        found = set(_IN_ARGUMENTS.findall(" ".join(entry.args)))
         named = [*self.variables.items(), *entry.env.items(), *entry.headers.items()]
         for name, value in named:
             # To mask a folder or the word "production" would spoil the results that hold them.
-            is_plain = _PLAIN.fullmatch(value) or os.path.exists(value)  # noqa: PTH110 (never raises)
-            if _SECRET_NAME.search(name) or not is_plain:
+            is_path = os.sep in value and os.path.exists(value)  # noqa: PTH110 (never raises)
+            is_plain = _PLAIN.fullmatch(value) and not _SECRET_NAME.search(name)
+            if not (is_path or is_plain or value.lower() in ("true", "false", "none")):
                 found |= {value, value.removeprefix("Bearer ").removeprefix("Basic ")}
                 found |= {*value.splitlines(), json.dumps(value)[1:-1]}
         for text in (entry.url, *entry.args, *(value for _, value in named)):

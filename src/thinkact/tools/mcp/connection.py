@@ -6,13 +6,15 @@ import os
 import tempfile
 from contextlib import AsyncExitStack, suppress
 from importlib.metadata import version
+from typing import TextIO, cast
 
 import anyio
 import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import Implementation
+from mcp.shared.exceptions import MCPError
+from mcp.types import CONNECTION_CLOSED, PARSE_ERROR, REQUEST_TIMEOUT, Implementation
 
 from thinkact.text import one_line
 from thinkact.tools.mcp.config import ServerConfig
@@ -25,11 +27,17 @@ _STDERR_BYTES = 8000
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
+def is_refusal(error: BaseException) -> bool:
+    """Whether the server answered with `error`. If not, there is no telling what it did."""
+    unanswered = (CONNECTION_CLOSED, REQUEST_TIMEOUT, PARSE_ERROR)
+    return isinstance(error, MCPError) and error.code not in unanswered
+
+
 class Connection:
     def __init__(self, config: ServerConfig) -> None:
         self._config, self._refusal = config, ""
         # Kept from the terminal: a server may log its keys, or escapes.
-        self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115 (closed by `close`)
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
         self._client = asyncio.Future[Client]()
         # The SDK must be entered and left by one task.
@@ -49,8 +57,8 @@ class Connection:
         if isinstance(error.__cause__, httpx2.HTTPError):
             error = error.__cause__
         said = self._config.masked_error(self._refusal or str(error) or type(error).__name__)
-        last_words = self._last_words()
-        return one_line(said, 300) + f". It last wrote: {last_words}" * bool(last_words)
+        last_words = "" if is_refusal(error) else self._last_words()
+        return one_line(said, 500).rstrip(".") + f". It last wrote: {last_words}" * bool(last_words)
 
     async def _hold(self) -> None:
         failure: Exception = TimeoutError(f"no answer in {START_SECONDS} s")
@@ -81,7 +89,7 @@ class Connection:
             program = StdioServerParameters(
                 command=entry.command, args=entry.args, env=entry.env, cwd=entry.cwd
             )
-            transport = stdio_client(program, errlog=self._stderr)
+            transport = stdio_client(program, errlog=cast(TextIO, self._stderr))
         client = Client(
             transport,
             client_info=Implementation(name="thinkact", version=version("thinkact")),
@@ -105,7 +113,7 @@ class Connection:
 
     def _last_words(self) -> str:
         with suppress(OSError, ValueError):
-            file = self._stderr.buffer
+            file = self._stderr
             start = file.seek(max(0, file.seek(0, os.SEEK_END) - _STDERR_BYTES))
             # A line that was cut may hold the end of a secret.
             lines = file.read().decode(errors="replace").splitlines()[bool(start) :]

@@ -10,17 +10,15 @@ from typing import Any, TypeVar
 
 from langchain_core.tools import ToolException
 from mcp import Client, types
-from mcp.shared.exceptions import MCPError
 
 from thinkact.errors import OutcomeUnknown, SetupError
 from thinkact.tools.mcp.config import ServerConfig
-from thinkact.tools.mcp.connection import Connection
+from thinkact.tools.mcp.connection import Connection, is_refusal
 
 T = TypeVar("T")
 
 _MOST_PAGES = 100
 _STOP_SECONDS = 10
-_NO_ANSWER = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR)
 
 _servers: list["Server"] = []
 _lock = threading.Lock()
@@ -58,7 +56,7 @@ class Server:
             return await client.call_tool(name, arguments)
         except Exception as error:
             why = connection.explain(error)
-            if isinstance(error, MCPError) and error.code not in _NO_ANSWER:
+            if is_refusal(error):
                 raise ToolException(f"{self._title} refused: {why}.") from None
             raise OutcomeUnknown(f"{self._title} gave no answer: {why}") from None
 
