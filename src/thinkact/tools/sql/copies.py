@@ -54,10 +54,8 @@ def copy_table(
         for at, (column, types) in enumerate(zip(table.columns, seen, strict=True))
     )
     try:
-        rows_as_text = text_rows(path, len(seen))
-        duck.execute(
-            f"CREATE OR REPLACE TABLE {identifier(table.name)} AS SELECT {values} FROM {rows_as_text}"
-        )
+        typed = f"SELECT {values} FROM {text_rows(path, len(seen))}"
+        duck.execute(f"CREATE OR REPLACE TABLE {identifier(table.name)} AS {typed}")
     finally:
         path.unlink()
 

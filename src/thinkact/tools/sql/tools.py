@@ -65,6 +65,8 @@ def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
         ),
     )
     def run_sql(query: Annotated[str, "The SQL query."]) -> str:
+        if not query.strip():
+            raise ToolException("the query is empty. Write one SELECT query.")
         try:
             if source.dialect == "sqlite" and (name := misquoted_column(query, source.tables)):
                 raise QueryFailed(f"no such column: {name}")

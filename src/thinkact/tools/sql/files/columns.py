@@ -89,7 +89,9 @@ def tally(database: DuckDBPyConnection, rows: str, plans: Sequence[Plan]) -> Non
             common = "TIMESTAMP" if reading.type in ("DATE", "TIMESTAMP") else "DOUBLE"
             value = reading.of(plan.cell)
             counts += [f"count({value})", f"sum(hash(CAST({value} AS {common})))"]
-    found = iter(database.execute(f"SELECT {', '.join([*counts, '1'])} FROM {rows}").fetchall()[0])
+    found = iter(
+        database.execute(f"SELECT {', '.join([*counts, 'count(*)'])} FROM {rows}").fetchall()[0]
+    )
     for plan, tried in zip(plans, readings, strict=True):
         plan.fits = []
         if tried:

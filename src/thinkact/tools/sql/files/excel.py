@@ -112,7 +112,6 @@ def _sheet(title: str, grid: Grid, scratch: Path) -> Sheet:
     cells = [[row[at] for at in used] for row in grid[start:]]
     rows = [[_text(cell) for cell in row] for row in cells]
     layout = find_layout([*rows[:HEAD_ROWS]])
-    names = layout.names + [f"column{at + 1}" for at in range(len(layout.names), len(used))]
     body = cells[layout.first_row :]
     numbers = {
         at for row in body for at, cell in enumerate(row) if isinstance(cell, float) and cell % 1
@@ -124,7 +123,7 @@ def _sheet(title: str, grid: Grid, scratch: Path) -> Sheet:
         )
     path = write_rows(rows[layout.first_row :], scratch)
     return Sheet(
-        title, names, path, units=layout.units, true_numbers=numbers, remarks=layout.remarks
+        title, layout.names, path, units=layout.units, true_numbers=numbers, remarks=layout.remarks
     )
 
 

@@ -39,7 +39,9 @@ def find_layout(head: list[Row]) -> Layout:
     if not rows:
         raise Unreadable("it is empty")
     kinds = _column_kinds(list(rows.values()))
-    at = _header_index(rows, kinds)
+    lengths = Counter(len(head[index]) for index in [*rows][len(rows) // 2 :])
+    usual = max(lengths, key=lambda length: (length > 1, lengths[length], length))
+    at = _header_index(rows, kinds, full=min(usual, max(map(_filled, rows.values()))))
     if (
         len(rows) > 1
         and _is_data(rows[at], kinds)
@@ -89,9 +91,8 @@ def _names_years(row: Row, later: Row) -> bool:
     )
 
 
-def _header_index(rows: dict[int, list[str]], kinds: dict[int, str]) -> int:
+def _header_index(rows: dict[int, list[str]], kinds: dict[int, str], full: int) -> int:
     """The header, or the first row of data if there is none."""
-    full = max(map(_filled, rows.values()))
     wide = [at for at, row in rows.items() if _filled(row) > full / 2 or _is_data(row, kinds)]
     wide = [at for at in wide if _filled(rows[at]) >= min(2, full)]
     for at, below in pairwise(wide[:_MOST_TITLE_ROWS]):
@@ -99,7 +100,7 @@ def _header_index(rows: dict[int, list[str]], kinds: dict[int, str]) -> int:
         is_note = first.startswith("# ") or (first.endswith((":", "：")) and _filled(row) <= 2)
         # "Author, Accounts" over a real header is narrower than it, or stands apart from it.
         later = [rows[each] for each in wide if at < each <= at + _MOST_TITLE_ROWS]
-        headers = [r for r in later if _filled(r) == full and not _is_data(r, kinds)]
+        headers = [r for r in later[:-1] if _filled(r) == full and not _is_data(r, kinds)]
         is_over_header = bool(headers) and (
             (_filled(row) == 2 < full and _filled(row[2:]) == 0)
             or (bool(kinds) and below > at + 1 and rows[below] is headers[0])
@@ -116,22 +117,21 @@ def _from_header(
     """Also gives the index of the header's top row."""
     header, above, below = rows[at], rows.get(at - 1), rows.get(at + 1)
     used = [p for p in range(len(header)) if any(rows[each][p] for each in rows if each >= at)]
-    width = max(used[-1] + 1, cells)
 
     def is_whole(row: Row) -> bool:
         return len({row[p] for p in used if row[p]}) == len(used)
 
     if below and _labels_numbers(below, kinds, is_whole(header)):
         if not is_whole(header):
-            return at, Layout(_joined(header, below, width), at + 2)
+            return at, Layout(_joined(header, below), at + 2)
         units = {position: cell.strip("()[]") for position, cell in enumerate(below) if cell}
         remark = (
             f"read the row under the header as units: {one_line(', '.join(units.values()), 50)}"
         )
-        return at, Layout(distinct_names(header[:width]), at + 2, units, [remark])
+        return at, Layout(distinct_names(header[:cells]), at + 2, units, [remark])
     if above and not is_whole(header) and _filled(above[used[0] + 1 :]):
-        return at - 1, Layout(_joined(above, header, width), at + 1)
-    return at, Layout(distinct_names(header[:width]), at + 1)
+        return at - 1, Layout(_joined(above, header), at + 1)
+    return at, Layout(distinct_names(header[:cells]), at + 1)
 
 
 def _labels_numbers(row: Row, kinds: dict[int, str], is_under_whole_header: bool) -> bool:
@@ -144,9 +144,9 @@ def _labels_numbers(row: Row, kinds: dict[int, str], is_under_whole_header: bool
     return labels > 1 or not has_other_text or not is_under_whole_header
 
 
-def _joined(upper: Row, lower: Row, width: int) -> list[str]:
+def _joined(upper: Row, lower: Row) -> list[str]:
     names, group = [], ""
-    for top, bottom in zip(upper[:width], lower, strict=False):
+    for top, bottom in zip(upper, lower, strict=True):
         # A merged heading stands only in its first cell.
         group = top or (group if bottom else "")
         names.append(group if group == bottom else f"{group} {bottom}")
