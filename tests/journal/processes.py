@@ -9,10 +9,10 @@ CONTEXT.set_forkserver_preload(
         "alembic.command",
         "psycopg",
         "pytest",
-        "thinkact.agent",
-        "thinkact.journal.saver",
-        "thinkact.runs.result",
-        "thinkact.testing",
+        "prompt_toolkit",
+        "thinkact.cli.agent_commands",
+        "thinkact.cli.app",
+        "thinkact.models.completions",
         "thinkact.tools.mail",
     ]
 )

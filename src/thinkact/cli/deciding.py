@@ -19,6 +19,7 @@ _KEYS = {
     ),
     "repeat": ("Run it again? [y]es, [n]o, [l]ater: ", {"y": "approve", "n": "reject"}),
 }
+_WORDS = ("yes", "no", "edit", "done", "retry", "skip", "later")
 
 
 def from_flags(
@@ -30,10 +31,13 @@ def from_flags(
     decisions: dict[str, dict[str, Any]] = {}
     for kind, call_ids in calls.items():
         for call_id in call_ids or ():
-            if decisions.setdefault(call_id, {"type": kind})["type"] != kind:
+            is_edited_twice = kind == "edit" and call_id in decisions
+            if decisions.setdefault(call_id, {"type": kind})["type"] != kind or is_edited_twice:
                 raise SetupError(f"There are two decisions on the call {call_id}. Give one.")
-            if kind == "reject" and reason:
+            if kind in ("reject", "done") and reason:
                 decisions[call_id]["reason"] = reason
+    if reason and not any("reason" in each for each in decisions.values()):
+        raise SetupError("--reason goes with --reject or --done.")
     for call_id, text in zip(edits, arguments, strict=True):
         decisions[call_id]["arguments"] = _arguments(text)
     return decisions
@@ -62,6 +66,13 @@ def read_line(prompt: str, default: str = "") -> str:
     return str(prompter().prompt(prompt, default=default))
 
 
+def confirms(question: str) -> bool:
+    try:
+        return read_line(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
 def ask(display: Display, pending: dict[str, Any]) -> dict[str, Any] | None:
     """None to leave the call waiting."""
     from prompt_toolkit.input import create_input
@@ -70,24 +81,21 @@ def ask(display: Display, pending: dict[str, Any]) -> dict[str, Any] | None:
     # Keys that were pressed before the call was shown are no answer to it.
     keyboard = create_input()
     with keyboard.raw_mode():
-        keyboard.read_keys()
+        while keyboard.read_keys():
+            pass
     clear_typeahead(keyboard)
     display.say(question_text(pending), "yellow")
     prompt, keys = _KEYS[pending["reason"]]
     while True:
         try:
             word = read_line(prompt).strip().lower()
-            key = (
-                word[:1]
-                if word in ("yes", "no", "edit", "done", "retry", "skip", "later")
-                else word
-            )
+            key = word[0] if word in _WORDS else word
             if key == "l":
                 return None
             if keys.get(key) == "edit":
                 text = read_line("Arguments: ", printable_json(pending["arguments"]))
                 return {"type": "edit", "arguments": _arguments(text)}
-            if key == "n":
+            if key == "n" and key in keys:
                 return {"type": "reject", "reason": read_line("Why (optional): ")}
             if key in keys:
                 return {"type": keys[key]}

@@ -88,8 +88,8 @@ class ThreadCommands:
 
     def delete(self, thread: str, yes: bool) -> None:
         latest_checkpoint(self.journal, thread)
-        question = f"Delete the thread {printable(thread)} for good? [y/N] "
-        if yes or not deciding.can_ask() or deciding.read_line(question).lower() in ("y", "yes"):
+        question = f"Delete the thread {printable(thread)} for good?"
+        if yes or not deciding.can_ask() or deciding.confirms(question):
             with holding(self.journal.locks, thread):
                 self.journal.delete_thread(thread)
             print(f"Deleted {printable(thread)}.", file=sys.stderr)

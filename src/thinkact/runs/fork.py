@@ -1,15 +1,18 @@
 """A new thread from an earlier step of another."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import partial
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
-from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from thinkact.effects.observations import observation
 from thinkact.errors import SetupError
 from thinkact.journal.contract import holding
 from thinkact.journal.saver import Journal
+from thinkact.loop.history import open_calls
 from thinkact.runs.result import latest_checkpoint, messages_of
 from thinkact.runs.runner import Runner
 from thinkact.text import sendable
@@ -39,46 +42,54 @@ def fork(
     journal = runner.journal
     latest = latest_checkpoint(journal, source)
     steps = steps_of(messages_of(latest))
+    if not steps:
+        raise SetupError(f"The thread {source!r} has no messages, so it has no step to fork at.")
     at = len(steps) - 1 if at is None else at
     if not 0 <= at < len(steps):
         raise SetupError(
             f"The steps of {source} go from 0 to {len(steps) - 1}. "
             f"See: thinkact threads show {source}"
         )
-    edits = _edits(steps[at], at, message, result, call_id)
-    kept = [each for step in steps[: at + 1] for each in step]
-    origin = _first_holding(journal, latest, {each.id for each in steps[at]})
-    held = origin.checkpoint["channel_values"].get("messages", [])
-    kept_ids, held_ids = {each.id for each in kept}, {each.id for each in held}
-    changes = [
-        *(RemoveMessage(each.id) for each in held if each.id not in kept_ids),
-        *(each for each in kept if each.id not in held_ids),
-        *edits,
-    ]
+    edits = {each.id: each for each in _edits(steps[at], at, message, result, call_id)}
+    kept = [edits.get(each.id, each) for step in steps[: at + 1] for each in step]
+    lineage = journal.threads.lineage(source, latest.checkpoint["id"])
+    held_at = partial(_messages_at, journal, source)
+    # The first checkpoint that holds the step. If the latest does not, that is used all the same.
+    first = bisect_left(
+        lineage[:-1], True, key=lambda each: kept[-1].id in {m.id for m in held_at(each)}
+    )
     agent = runner.agent
     with holding(journal.locks, runner.thread):
-        journal.threads.copy(source, runner.thread, through=origin.checkpoint["id"])
-        if changes:
-            node = {AIMessage: "model", ToolMessage: "tools"}.get(type(kept[-1]), START)
-            agent.update_state(runner.config, {"messages": changes}, as_node=node)
+        journal.threads.copy(source, runner.thread, through=lineage[first])
+        if held_at(lineage[first]) != kept:
+            rewritten = [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]
+            agent.update_state(runner.config, {"messages": rewritten}, as_node=_author(kept))
 
 
-def _first_holding(
-    journal: Journal, saved: CheckpointTuple, ids: set[str | None]
-) -> CheckpointTuple:
-    while saved.parent_config and (parent := journal.get_tuple(saved.parent_config)):
-        if not ids <= {each.id for each in parent.checkpoint["channel_values"].get("messages", [])}:
-            break
-        saved = parent
-    return saved
+def _messages_at(journal: Journal, thread: str, checkpoint_id: str) -> list[BaseMessage]:
+    saved = journal.get({"configurable": {"thread_id": thread, "checkpoint_id": checkpoint_id}})
+    return list(saved["channel_values"].get("messages", [])) if saved else []
+
+
+def _author(messages: list[BaseMessage]) -> str:
+    """The node after which the graph goes on. After "model", the calls that are open are made."""
+    if isinstance(messages[-1], ToolMessage):
+        return "model" if open_calls(messages) else "tools"
+    return "model" if isinstance(messages[-1], AIMessage) else START
 
 
 def _edits(
     step: list[BaseMessage], at: int, message: str | None, result: str | None, call_id: str | None
 ) -> list[BaseMessage]:
+    if message is not None and result is not None:
+        raise SetupError("A step is a message or a result. Give --message or --result, not both.")
+    if call_id is not None and result is None:
+        raise SetupError("--call says which result to replace. Give the new one with --result.")
     if message is not None:
-        if not isinstance(step[0], HumanMessage) or result is not None:
+        if not isinstance(step[0], HumanMessage):
             raise SetupError(f"--message replaces a user's message, and step {at} is not one.")
+        if not message.strip():
+            raise SetupError("The message is empty. Say what you want done.")
         return [HumanMessage(sendable(message), id=step[0].id)]
     if result is None:
         return []

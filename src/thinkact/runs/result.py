@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from thinkact.effects.observations import EDITED, outcome_of
@@ -57,13 +58,16 @@ def latest_checkpoint(journal: Journal, thread: str) -> CheckpointTuple:
 def messages_of(saved: CheckpointTuple) -> list[BaseMessage]:
     """With the results of parallel calls that finished before their step did."""
     values = saved.checkpoint["channel_values"]
-    incoming = values.get("__start__")
-    listed = [*values.get("messages", [])]
-    listed += incoming.get("messages", []) if isinstance(incoming, dict) else []
+    listed = [*_messages_in(values), *_messages_in(values.get(START))]
     for _, channel, value in saved.pending_writes or ():
-        if channel == "messages" and isinstance(value, list):
-            listed += [each for each in value if isinstance(each, ToolMessage)]
-    return list({each.id: each for each in listed if isinstance(each, BaseMessage)}.values())
+        listed += [m for m in _messages_in({channel: value}) if isinstance(m, ToolMessage)]
+    return list({each.id or id(each): each for each in listed}.values())
+
+
+def _messages_in(values: Any) -> list[BaseMessage]:
+    """Any graph can use the journal, so there may be no messages, or something else by the name."""
+    found = values.get("messages") if isinstance(values, dict) else None
+    return [m for m in found if isinstance(m, BaseMessage)] if isinstance(found, list) else []
 
 
 def read_result(journal: Journal, thread: str) -> Result:
