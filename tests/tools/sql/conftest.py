@@ -6,7 +6,9 @@ import pytest
 
 SHOP = """
 CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, city TEXT);
-CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers(id), total REAL);
+CREATE TABLE orders (
+    id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers(id), total REAL
+);
 INSERT INTO customers VALUES (1, 'Alder', 'Oslo'), (2, 'Birch', 'Oslo'), (3, 'Cedar', NULL);
 INSERT INTO orders VALUES (1, 1, 10.5), (2, 1, 20), (3, 2, 5);
 """

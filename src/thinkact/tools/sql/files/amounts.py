@@ -26,6 +26,13 @@ _PLAIN = (
         + f" THEN TRY_CAST({CELL} AS DOUBLE) END",
         "point",
     ),
+    Reading(
+        "DOUBLE",
+        "CASE WHEN "
+        + matches(CELL, rf"-?{_WHOLE}(?:,\d+)?")
+        + f" THEN CAST(replace({CELL}, ',', '.') AS DOUBLE) END",
+        "comma",
+    ),
 )
 
 

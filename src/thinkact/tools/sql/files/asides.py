@@ -6,7 +6,7 @@ from duckdb import DuckDBPyConnection
 
 from thinkact.tools.sql.catalog import identifier
 from thinkact.tools.sql.files.layout import RULE
-from thinkact.tools.sql.files.readings import literal, matches
+from thinkact.tools.sql.files.readings import SPACES, literal, matches, tidied
 
 _TOTAL = (
     r"(?i)(?:(?:grand |sub-? ?)?totals?|sum|(?:общий |под)?итого?|всего|合 *计|总 *计|小 *计|汇总)"
@@ -18,9 +18,12 @@ _FOOTNOTE = (
 )
 
 
-def aside(cells: Sequence[str], names: Sequence[str]) -> str:
+def aside(names: Sequence[str]) -> str:
     """SQL for the text of a row that is to be left out: '' if that is not worth a word, or NULL."""
+    cells = [tidied(f"c{at}") for at in range(len(names))]
     listed = ", ".join(cells)
+    suspect = f"[{SPACES}]*(?:{_TOTAL}|{_FOOTNOTE}|{RULE})?[{SPACES}]*"
+    is_plainly_a_record = f"c0 != {literal(names[0])} AND NOT {matches('c0', suspect)}"
     first = f"coalesce({listed})"
     if len(cells) == 1:
         return f"CASE WHEN {first} IS NULL OR {matches(first, RULE)} THEN '' END"
@@ -31,6 +34,7 @@ def aside(cells: Sequence[str], names: Sequence[str]) -> str:
         rest, r"(?:[^\pL]|\d[eE]|руб|元)*\d(?:[^\pL]|руб|元)*|(?: #NOT CALCULATED)+"
     )
     return f"""CASE
+        WHEN {is_plainly_a_record} THEN NULL
         WHEN {first} IS NULL THEN ''
         WHEN {cells[0]} = {literal(names[0])} AND {cells[1]} = {literal(names[1])} THEN ''
         WHEN NOT {matches(first, f"{_TOTAL}|{_FOOTNOTE}|{RULE}")} THEN NULL

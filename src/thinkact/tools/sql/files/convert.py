@@ -10,12 +10,11 @@ from thinkact.tools.sql.catalog import Column, Table, identifier, quoted
 from thinkact.tools.sql.files.asides import aside, drop_unlabelled_total
 from thinkact.tools.sql.files.columns import Plan, choose, has_value, tally
 from thinkact.tools.sql.files.dates import may_be_day_numbers
-from thinkact.tools.sql.files.readings import literal, matches
+from thinkact.tools.sql.files.readings import tidied
 from thinkact.tools.sql.files.sheet import Hints, Sheet, distinct_names, text_rows
 
 _SAMPLED_ROWS = 2048
 _EXAMPLES = 400
-_SPACES = " \t\r\n\xa0\u3000\u200b\ufeff"
 _ASIDE = "__aside__"
 _SURPRISE = "a cell does not fit the first rows"
 
@@ -29,7 +28,8 @@ class Conversion:
 
     def run(self) -> Table:
         """Raises duckdb.Error if the sheet's file is not well-formed."""
-        records = f"(SELECT * FROM {self._rows} WHERE {_ASIDE} IS NULL)"
+        cells = ", ".join(f"{tidied(f'c{at}')} AS c{at}" for at in range(len(self.sheet.names)))
+        records = f"(SELECT {cells} FROM {self._rows} WHERE {_ASIDE} IS NULL)"
         self.database.execute(
             f"CREATE OR REPLACE TEMP TABLE head AS FROM {records} LIMIT {_SAMPLED_ROWS}"
         )
@@ -53,13 +53,10 @@ class Conversion:
 
     @property
     def _rows(self) -> str:
-        cells = [f"c{at}" for at in range(len(self.sheet.names))]
-        source = text_rows(
-            self.sheet.path, len(cells), self.sheet.separator, self.sheet.is_original
-        )
-        tidy = ", ".join(f"{_tidy(cell)} AS {cell}" for cell in cells)
-        marked = aside(cells, self.sheet.names)
-        return f"(SELECT *, {marked} AS {_ASIDE} FROM (SELECT {tidy} FROM {source}))"
+        """Each cell as it stands in the file."""
+        sheet = self.sheet
+        source = text_rows(sheet.path, len(sheet.names), sheet.separator, sheet.is_original)
+        return f"(SELECT *, {aside(sheet.names)} AS {_ASIDE} FROM {source})"
 
     def _created_in_one_pass(self, plans: list[Plan]) -> bool:
         """Most files go on as they begin, which is checked as they are read."""
@@ -87,17 +84,8 @@ class Conversion:
         return [each for (each,) in found.fetchall()]
 
     def _create(self, plans: list[Plan], is_a_guess: bool = False) -> None:
-        selected = []
-        for plan in plans:
-            value = plan.reading.of(plan.cell) if plan.reading else plan.cell
-            if is_a_guess and (plan.reading or not plan.examples):
-                check = f"CASE WHEN {_ASIDE} IS NULL AND {has_value(plan.cell)} THEN "
-                check += f"error('{_SURPRISE}') END"
-                value = (
-                    f"coalesce({value}, {check})" if plan.reading else f"coalesce({check}, {value})"
-                )
-            selected.append(value)
-        selected += [plan.cell for plan in plans if plan.misfits]
+        selected = [_value(plan, is_a_guess) for plan in plans]
+        selected += [tidied(plan.cell) for plan in plans if plan.misfits]
         named = zip(selected, map(identifier, _names(plans)), strict=True)
         self.database.execute(
             f"CREATE TABLE {self._target} AS SELECT "
@@ -144,17 +132,21 @@ class Conversion:
         return Table(self.name, columns + [Column(each, "TEXT") for each in names[len(plans) :]])
 
 
+def _value(plan: Plan, is_a_guess: bool) -> str:
+    tidy = tidied(plan.cell)
+    # Most cells can be read as they stand, which spares tidying them.
+    attempts = [plan.reading.of(plan.cell), plan.reading.of(tidy)] if plan.reading else [tidy]
+    if is_a_guess and (plan.reading or not plan.examples):
+        check = f"CASE WHEN {_ASIDE} IS NULL AND {has_value(tidy)} THEN error('{_SURPRISE}') END"
+        attempts.insert(len(attempts) if plan.reading else 0, check)
+    return f"coalesce({', '.join(attempts)})"
+
+
 def _names(plans: list[Plan]) -> list[str]:
     """Where cells could not be read, a second column keeps the text, so that nothing is lost."""
     return distinct_names(
         [*(p.name for p in plans), *(f"{p.name}_text" for p in plans if p.misfits)]
     )
-
-
-def _tidy(cell: str) -> str:
-    # Trimming and normalising are slow, and cells of plain ASCII seldom need either.
-    cleaned = f"nullif(trim(nfc_normalize({cell}), {literal(_SPACES)}), '')"
-    return f"CASE WHEN {matches(cell, '[!-~](?:[ -~]*[!-~])?')} THEN {cell} ELSE {cleaned} END"
 
 
 def _spread(cells: list[str | None]) -> list[str]:

@@ -8,6 +8,8 @@ NO_VALUE = (
 )
 """What people write for a missing number or date."""
 CELL = "__cell__"
+SPACES = " \t\r\n\xa0\u3000\u200b\ufeff"
+_COMPOSED = "!-~À-ſЀ-ӿ一-龥"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,17 @@ def matches(cell: str, pattern: str) -> str:
 
 def replaced(cell: str, pattern: str, by: str = "") -> str:
     return f"regexp_replace({cell}, {literal(pattern)}, {literal(by)}, 'g')"
+
+
+def tidied(cell: str) -> str:
+    """Trimmed, in composed Unicode, and NULL if blank. That is slow, and seldom needed."""
+    is_ascii = f"strlen({cell}) = length({cell})"
+    is_trim = f"ascii({cell}) > 32 AND ascii(right({cell}, 1)) > 32"
+    is_tidy = matches(cell, f"[{_COMPOSED}](?:[ {_COMPOSED}]*[{_COMPOSED}])?")
+    return (
+        f"CASE WHEN {is_ascii} AND {is_trim} THEN {cell} WHEN {is_tidy} THEN {cell} "
+        f"ELSE nullif(trim(nfc_normalize({cell}), {literal(SPACES)}), '') END"
+    )
 
 
 BOOLEAN = Reading(
