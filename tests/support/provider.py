@@ -79,6 +79,7 @@ class Provider:
     def __init__(self, replies=(), *, window=None, props=None):
         self.replies = replies if callable(replies) else list(replies)
         self.window, self.props = window, props
+        self.login: Fails | None = None
         self.requests, self.headers, self.rejected, self.token_requests = [], [], [], []
         self._mutex, self.closed = threading.Lock(), threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -164,13 +165,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         props = self.server.provider.props if self.path == "/props" else None
-        self._send(200 if props else 404, json.dumps(props or {}))
+        if isinstance(props, Fails):
+            return self._send(props.status, "{}")
+        return self._send(200 if props else 404, json.dumps(props or {}))
 
     def do_POST(self):
         provider, headers = self.server.provider, {k.lower(): v for k, v in self.headers.items()}
         raw = self.rfile.read(int(headers["content-length"]))
         if self.path == "/oauth":
             provider.token_requests.append(headers)
+            if provider.login:
+                return self._send(provider.login.status, json.dumps(vars(provider.login)))
             token = {"access_token": f"token-{len(provider.token_requests)}", "expires_at": 2**42}
             return self._send(200, json.dumps(token))
         wire, body = wire_at(self.path), json.loads(raw)

@@ -140,6 +140,12 @@ class GigaChat(OpenAI):
         end = self._body(says, delta=last, finish_reason=self._finish(says))
         return [_sse(self._body(says, delta=d)) for d in deltas], [_sse(end), "data: [DONE]\n\n"]
 
+    def _body(self, says, **choice):
+        body = super()._body(says, **choice)
+        if "usage" in body:
+            body["usage"]["precached_prompt_tokens"] = 0
+        return body
+
     def _function_call(self, says):
         for each in says.calls[:1]:
             call = {"name": each.name, "arguments": _parsed(each.arguments)}

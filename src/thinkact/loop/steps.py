@@ -41,9 +41,9 @@ from thinkact.loop.paging import pager
 from thinkact.loop.progress import warned_if_repeated, why_stuck
 from thinkact.loop.window import LAST_WORDS
 from thinkact.models.failures import ModelFailure
-from thinkact.protocols.actions import calls_in_place_of_answer
 from thinkact.protocols.schemas import schema_of
 from thinkact.protocols.step import BadReply
+from thinkact.protocols.stray_calls import calls_in_place_of_answer
 from thinkact.protocols.usage import Meter, current_meter
 
 STOP_REASONS = {

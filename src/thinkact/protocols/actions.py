@@ -15,12 +15,12 @@ from thinkact.protocols.step import new_call, unreadable_call
 
 Schemas = Mapping[str, ToolSchema]
 
-_NAME = re.compile(r"[\s`*]*([^\W\d][\w.-]*)[`*]*[ \t]*")
-_INPUT_LABEL = re.compile(r"[\s,]*\**Action[ _]Input(?: ?\d+)?\**:\**[ \t]*", re.IGNORECASE)
-_NEXT_LABEL = re.compile(r"\n\W*(?:Observation|Thought|Action|(?:Final )?Answer)(?: ?\d+)?\**:")
-_OPENING_FENCE = re.compile(r"\s*(?:```\w*|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\])?\s*")
-_CLOSING_FENCE = re.compile(r"\s*(?:```|</tool_call>|`)?[\s;,]*")
-_NAME_KEYS = ("name", "tool", "action", "tool_name")
+NAME = re.compile(r"[\s`*]*([^\W\d][\w.-]*)[`*]*[ \t]*")
+INPUT_LABEL = re.compile(r"[\s,]*\**Action[ _]Input(?: ?\d+)?\**[:：]\**[ \t]*", re.IGNORECASE)
+_NEXT_LABEL = re.compile(r"\n\W*(?:Observation|Thought|Action|(?:Final )?Answer)(?: ?\d+)?\**[:：]")
+OPENING_FENCE = re.compile(r"\s*(?:```\w*|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\])?\s*")
+CLOSING_FENCE = re.compile(r"\s*(?:```|</tool_call>|`)?[\s;,]*")
+NAME_KEYS = ("name", "tool", "action", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "input", "tool_input")
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 _CLOSERS_TRIED = 200
@@ -53,12 +53,12 @@ def read_arguments(raw: str | None) -> dict[str, Any]:
 
 def read_action(text: str, schemas: Schemas) -> tuple[ToolCall, str]:
     """The call that `text` starts with, and the text after it."""
-    text = _after(_OPENING_FENCE, text)
+    text = after(OPENING_FENCE, text)
     try:
         if text.startswith("{"):
-            value, rest = _json_prefix(text)
+            value, rest = json_prefix(text)
             return _call_in(value, schemas), rest
-        if not (named := _NAME.match(text)):
+        if not (named := NAME.match(text)):
             raise ValueError("it does not start with a tool's name")
         name = known_name(named[1].rstrip("."), schemas)
         arguments, rest = _arguments(text[named.end() :], schemas.get(name))
@@ -71,48 +71,13 @@ def read_json_calls(text: str, schemas: Schemas) -> list[ToolCall]:
     """Calls written as JSON objects or one list of them, tagged or bare, with nothing else."""
     calls: list[ToolCall] = []
     try:
-        while text := _after(_OPENING_FENCE, text):
-            value, rest = _json_prefix(text)
-            calls += [_call_in(each, schemas) for each in _as_list(value)]
-            text = _after(_CLOSING_FENCE, rest)
+        while text := after(OPENING_FENCE, text):
+            value, rest = json_prefix(text)
+            calls += calls_in(value, schemas)
+            text = after(CLOSING_FENCE, rest)
     except (ValueError, RecursionError) as error:
         raise unreadable_call(str(error)) from error
     return calls
-
-
-def calls_in_place_of_answer(text: str, schemas: Schemas) -> list[ToolCall]:
-    """The calls that make up the whole of `text`; none if it only talks about a call."""
-    body = _after(_OPENING_FENCE, text.strip().removeprefix("Action:"))
-    if body.startswith(("{", "[")):
-        return _json_in_place_of_answer(body, schemas)
-    named = _NAME.match(body)
-    if not named or known_name(named[1], schemas) not in schemas:
-        return []
-    after_name = body[named.end() :]
-    if not (after_name.startswith(("(", "[", "{")) or _INPUT_LABEL.match(after_name)):
-        return []
-    if after_name.startswith("(") and ")" in after_name and not _python_call(after_name):
-        return []  # Prose, such as "search(query) finds pages."
-    call, rest = read_action(body, schemas)
-    return [] if _after(_CLOSING_FENCE, rest) else [call]
-
-
-def _json_in_place_of_answer(body: str, schemas: Schemas) -> list[ToolCall]:
-    names = re.findall(rf'"(?:{"|".join(_NAME_KEYS)})"\s*:\s*"([^"]*)"', body[:2000])
-    if not any(known_name(name, schemas) in schemas for name in names):
-        return []
-    calls = []
-    while body.startswith(("{", "[")):
-        try:
-            value, rest = _json_prefix(body)
-        except (ValueError, RecursionError) as error:
-            raise unreadable_call(str(error)) from error
-        try:
-            calls += [_call_in(each, schemas) for each in _as_list(value)]
-        except ValueError:
-            return []
-        body = _after(_OPENING_FENCE, _after(_CLOSING_FENCE, rest))
-    return calls if not body and all(call["name"] in schemas for call in calls) else []
 
 
 def bracketed(text: str) -> tuple[str, str]:
@@ -126,16 +91,16 @@ def bracketed(text: str) -> tuple[str, str]:
     raise ValueError("its [ is never closed")
 
 
-def _after(pattern: re.Pattern[str], text: str) -> str:
+def after(pattern: re.Pattern[str], text: str) -> str:
     found = pattern.match(text)
     return text[found.end() :] if found else text
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def calls_in(value: Any, schemas: Schemas) -> list[ToolCall]:
+    return [_call_in(each, schemas) for each in (value if isinstance(value, list) else [value])]
 
 
-def _json_prefix(text: str) -> tuple[Any, str]:
+def json_prefix(text: str) -> tuple[Any, str]:
     try:
         value, end = json.JSONDecoder(strict=False).raw_decode(text)
     except json.JSONDecodeError as error:
@@ -147,8 +112,8 @@ def _call_in(value: Any, schemas: Schemas) -> ToolCall:
     if isinstance(value, dict) and isinstance(value.get("function"), dict):
         value = value["function"]
     fields = value if isinstance(value, dict) else {}
-    name = next((fields[key] for key in _NAME_KEYS if key in fields), None)
-    if not isinstance(name, str) or fields.keys() - {*_NAME_KEYS, *_ARGUMENT_KEYS, "id", "type"}:
+    name = next((fields[key] for key in NAME_KEYS if key in fields), None)
+    if not isinstance(name, str) or fields.keys() - {*NAME_KEYS, *_ARGUMENT_KEYS, "id", "type"}:
         raise ValueError('it is not an object with "name" and "arguments"')
     name = known_name(name, schemas)
     given: Any = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), {})
@@ -164,18 +129,18 @@ def _arguments(text: str, schema: ToolSchema | None) -> tuple[dict[str, Any], st
         inside, rest = bracketed(text)
         return _from_one_value(inside, schema), rest
     if text.startswith("("):
-        if not (parsed := _python_call(text)):
+        if not (parsed := python_call(text)):
             raise ValueError("its arguments are cut off or not plain quoted values")
         in_order, by_name, rest = parsed
         return {**_positional(in_order, schema), **by_name}, rest
-    label = _INPUT_LABEL.match(text)
-    value_text = _after(_OPENING_FENCE, text[label.end() :] if label else text)
+    label = INPUT_LABEL.match(text)
+    value_text = after(OPENING_FENCE, text[label.end() :] if label else text)
     if value_text.startswith("{"):
-        return _json_prefix(value_text)
+        return json_prefix(value_text)
     if not label:
         return {}, text
     plain = _NEXT_LABEL.split(text[label.end() :], maxsplit=1)[0]
-    value = _after(_OPENING_FENCE, plain).strip().removesuffix("```").strip()
+    value = after(OPENING_FENCE, plain).strip().removesuffix("```").strip()
     return _from_one_value(value, schema), text[label.end() + len(plain) :]
 
 
@@ -184,6 +149,12 @@ def _from_one_value(text: str, schema: ToolSchema | None) -> dict[str, Any]:
         return dict(parse_json(text))
     if not text or (schema and not schema.properties):
         return {}
+    keyword = re.match(r"(\w+) ?= ?[\"']", text)
+    if schema and keyword and keyword[1] in schema.properties:
+        parsed = python_call(f"({text})")
+        if not parsed or parsed[2]:
+            raise ValueError("its arguments are cut off or not plain quoted values")
+        return parsed[1]
     if text.startswith('"') and text.count('"') == 1:
         raise ValueError("its quotation mark is never closed")
     if quoted := re.fullmatch(r'"([^"\\]*)"', text):
@@ -206,7 +177,7 @@ def _positional(values: list[Any], schema: ToolSchema | None) -> dict[str, Any]:
     return dict(zip(names, values, strict=False))
 
 
-def _python_call(text: str) -> tuple[list[Any], dict[str, Any], str] | None:
+def python_call(text: str) -> tuple[list[Any], dict[str, Any], str] | None:
     """The literal arguments in the `(...)` that `text` starts with, and the text after it."""
     for closer in islice(re.finditer(r"\)", text), _CLOSERS_TRIED):
         try:

@@ -79,7 +79,7 @@ def _generic_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow
     reply = yield from asker.ask(messages, _visible_generic, **options)
     body = split_thinking(reply.text).answer.strip().strip("`").removeprefix("json")
     try:
-        fields = dict(parse_json(body))
+        fields = {**parse_json(body)}
     except (ValueError, TypeError):
         check_answer(reply, _visible_generic(body).answer or body)
         raise BadReply("Your reply was not one whole JSON object. Write it again.") from None
@@ -87,7 +87,8 @@ def _generic_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow
     if fields.get("calls"):
         found = read_json_calls(json.dumps(fields["calls"]), step.schemas)
         return rewritten(reply, thought=thought, calls=found)
-    answer = "" if fields.get("answer") is None else str(fields["answer"])
+    answer = "" if fields.get("answer") is None else fields["answer"]
+    answer = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
     check_answer(reply, answer)
     return rewritten(reply, thought=thought, answer=answer)
 
@@ -101,7 +102,7 @@ def _write_generic(message: AIMessage) -> str:
 
 def _visible_generic(so_far: str) -> Visible:
     try:
-        fields = dict(from_json(so_far, allow_partial="trailing-strings"))
+        fields = {**from_json(so_far, allow_partial="trailing-strings")}
     except (ValueError, TypeError):
         return Visible()
     return Visible(str(fields.get("thought") or ""), str(fields.get("answer") or ""))

@@ -49,7 +49,7 @@ def wrap_model(model: str | BaseChatModel, protocol: Protocol = "auto") -> "Step
     if protocol not in get_args(Protocol):
         raise SetupError(f"Unknown protocol {protocol!r}. Use auto, native, json or text.")
     if isinstance(model, StepModel):
-        return model if protocol in ("auto", model.protocol) else wrap_model(model.model, protocol)
+        return model if protocol in ("auto", model.protocol) else wrap_model(model.inner, protocol)
     if isinstance(model, str):
         model = load_model(model)
     if not isinstance(model, BaseChatModel):
@@ -61,7 +61,7 @@ def wrap_model(model: str | BaseChatModel, protocol: Protocol = "auto") -> "Step
     profile = inner.profile
     if profile and (protocol in ("json", "text") or not profile.get("tool_calling", True)):
         profile = {**profile, "structured_output": False}  # So it is asked for as a tool call.
-    return StepModel(model=inner, protocol=protocol, profile=profile, cache=False)
+    return StepModel(inner=inner, protocol=protocol, profile=profile, cache=False)
 
 
 def new_call_id() -> str:
@@ -70,7 +70,8 @@ def new_call_id() -> str:
 
 
 class StepModel(BaseChatModel):
-    model: BaseChatModel
+    # Not "model", which LangChain reads as a name.
+    inner: BaseChatModel
     protocol: Protocol = "auto"
     _server_refused_tools: bool = False
 
@@ -80,7 +81,7 @@ class StepModel(BaseChatModel):
 
     @cached_property
     def traits(self) -> Traits:
-        return Traits(self.model)
+        return Traits(self.inner)
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
         return {"ls_model_type": "chat", "ls_model_name": self.traits.name}
@@ -127,11 +128,11 @@ class StepModel(BaseChatModel):
             generation = ChatGenerationChunk(message=chunk)
             yield from flow.call(lambda: run_manager.on_llm_new_token(chunk.text, chunk=generation))
 
-        watched = getattr(self.model, "streaming", None) is True or any(
+        watched = getattr(self.inner, "streaming", None) is True or any(
             hasattr(each, "tap_output_iter") for each in getattr(run_manager, "handlers", ())
         )
         meter = current_meter.get() or Meter()
-        asker = Asker(self.model, self.traits, meter, emit if watched and run_manager else None)
+        asker = Asker(self.inner, self.traits, meter, emit if watched and run_manager else None)
         message = _finished((yield from self._whole_step(step, asker)), step)
         message.id, message.usage_metadata = message_id, asker.usage
         message.response_metadata.setdefault("model_name", self.traits.name)
@@ -169,6 +170,9 @@ class StepModel(BaseChatModel):
     def _fit_for_server(self, step: Step) -> Step:
         if self.traits.kind == "anthropic":
             return replace(step, options={"cache_control": {"type": "ephemeral"}, **step.options})
+        if self.traits.kind == "ollama" and getattr(self.inner, "reasoning", None) is None:
+            # Keeps a thought that comes, without asking for one, which most models would refuse.
+            step = replace(step, options={"reasoning": True, "think": None, **step.options})
         template = self.traits.chat_template
         return replace(step, messages=[defused(each, template) for each in step.messages])
 

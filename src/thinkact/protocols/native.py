@@ -9,7 +9,7 @@ from langchain_core.messages.tool import ToolCall, tool_call
 
 from thinkact.flow import Flow
 from thinkact.protocols import gigachat
-from thinkact.protocols.actions import calls_in_place_of_answer, read_arguments
+from thinkact.protocols.actions import read_arguments
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.schemas import check_storable
 from thinkact.protocols.step import (
@@ -22,6 +22,7 @@ from thinkact.protocols.step import (
     unreadable_call,
     was_cut,
 )
+from thinkact.protocols.stray_calls import calls_in_place_of_answer
 
 _AUTHOR = "written_by"
 
@@ -60,7 +61,8 @@ def _visible(step: Step, text: str) -> Visible:
     """Text that may turn out to be a call is held back."""
     thought, answer = split_thinking(text)
     start = answer.lstrip()
-    openings = ("<", "{", "[", "```", "Action:", *(f"{name}(" for name in step.schemas))
+    named = (name + bracket for name in step.schemas for bracket in "([{")
+    openings = ("<", "{", "[", "`", "Action:", *named)
     held = any(start.startswith(each) or each.startswith(start) for each in openings)
     return Visible(thought, "" if held else answer)
 

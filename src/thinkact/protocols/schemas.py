@@ -1,6 +1,8 @@
 """A tool's schema: checking arguments against it, and mending what is only wrongly wrapped."""
 
 import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -8,8 +10,10 @@ from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator
+from jsonschema.exceptions import UnknownType
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.utils.json_schema import dereference_refs
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -17,6 +21,9 @@ from thinkact.text import one_line
 
 _WRAPPER_KEYS = ("arguments", "args", "parameters", "properties", "input", "kwargs")
 _CACHED_TOOLS = 1024
+# A reference to another document, which is never fetched, or another dialect of JSON Schema or of
+# regular expressions. The tool then checks its arguments for itself.
+_UNCHECKABLE = (Unresolvable, UnknownType, re.error, AttributeError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -57,8 +64,8 @@ class ToolSchema:
             for error in islice(self._validator.iter_errors(arguments), 5):
                 where = ".".join(map(str, error.absolute_path))
                 found.append(one_line(f"{where}: {error.message}" if where else error.message, 200))
-        except Unresolvable:
-            pass  # A reference to another document is never fetched; the tool checks for itself.
+        except _UNCHECKABLE:
+            pass
         return found
 
     def mend(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +84,7 @@ class ToolSchema:
     def _fits(self, value: Any, schema: Any) -> bool:
         try:
             return self._validator.evolve(schema=schema).is_valid(value)
-        except Unresolvable:
+        except _UNCHECKABLE:
             return True
 
     def _mend(self, value: Any, schema: Any) -> Any:
@@ -110,12 +117,18 @@ def _rewrapped(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        parsed = parse_json(value)
-    except ValueError:
+        parsed = check_storable(json.loads(value, strict=False, object_pairs_hook=_each_key_once))
+    except (ValueError, RecursionError):
         return value
     # "1.10" and 1.1 are the same number, but not the same version or account.
     lossless = isinstance(parsed, dict | list) or json.dumps(parsed) == value
     return parsed if lossless else value
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return fields
 
 
 def parse_json(text: str) -> Any:
@@ -174,6 +187,10 @@ def schema_of(tool: Any) -> ToolSchema | None:
     if function is None:
         return None
     parameters = function.get("parameters") or {"type": "object", "properties": {}}
+    if "$defs" in parameters:
+        # A grammar nests the schema in a larger one, where its references would point nowhere.
+        with suppress(KeyError, ValueError):
+            parameters = {k: v for k, v in dereference_refs(parameters).items() if k != "$defs"}
     schema = ToolSchema(function["name"], function.get("description", ""), parameters)
     if key:
         if len(_schemas) >= _CACHED_TOOLS:

@@ -110,7 +110,10 @@ def split_thinking(text: str) -> Visible:
     """Reasoning models that are served raw put their thought in <think> tags."""
     if not text.lstrip().startswith("<think>"):
         return Visible("", text)
-    thought, _, rest = text.lstrip().removeprefix("<think>").partition("</think>")
+    thought, closed, rest = text.lstrip().removeprefix("<think>").partition("</think>")
+    start, bracket, end = thought.rpartition("<")
+    if bracket and not closed and "/think>".startswith(end):
+        thought = start  # The closing tag is on its way.
     return Visible(thought.strip(), rest.lstrip())
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from langchain_core.messages import AIMessage, ToolMessage
 
 from thinkact.flow import Flow
-from thinkact.protocols.actions import Schemas, bracketed, calls_in_place_of_answer, read_action
+from thinkact.protocols.actions import INPUT_LABEL, Schemas, after, bracketed, read_action
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.schemas import ToolSchema
 from thinkact.protocols.step import (
@@ -20,6 +20,7 @@ from thinkact.protocols.step import (
     split_thinking,
     was_cut,
 )
+from thinkact.protocols.stray_calls import calls_in_place_of_answer
 from thinkact.protocols.transcript import plain_turns
 
 _INSTRUCTIONS = """You can use these tools:
@@ -40,6 +41,8 @@ _LABEL = re.compile(
     re.MULTILINE,
 )
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")
+# Some models will not answer without filling in the Action line first.
+_NO_ACTION = re.compile(r"\s*(?:(?:none|n/a)\.?\s+)?final answer\b:?", re.IGNORECASE)
 _FINISH = re.compile(r"\s*finish(?=\[)", re.IGNORECASE)
 # Others either refuse stop sequences or ignore them. The reader cuts the reply in any case.
 _TAKE_STOP_SEQUENCES = ("embedded", "compatible", "ollama", "anthropic")
@@ -68,11 +71,13 @@ def read_reply(reply: AIMessage, schemas: Schemas) -> AIMessage:
     if label == "answer" and thought and not _LABEL.match(text.lstrip()):
         label, thought, rest = "", "", text  # Prose that happens to have an "Answer:" line.
     thought = "\n".join(filter(None, (thinking, thought)))
+    if label == "action" and (ending := _NO_ACTION.match(rest)):
+        label, rest = "final answer", after(INPUT_LABEL, rest[ending.end() :])
     if label == "action":
         finish = _FINISH.match(rest)
         if not finish or "finish" in map(str.casefold, schemas):
-            call, after = read_action(rest, schemas)
-            if was_cut(reply) and not _LABEL.search(after):
+            call, left = read_action(rest, schemas)
+            if was_cut(reply) and not _LABEL.search(left):
                 raise cut_call()
             return rewritten(reply, thought=thought, calls=[call])
         try:
