@@ -1,0 +1,128 @@
+"""An agent with a few tools, on a real client, against the strict stand-in provider."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import certifi
+import pytest
+from langchain_core.messages import ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+
+from tests.support.modes import MODES, astream, invoke, on, says, stream
+from tests.support.provider import Provider
+from thinkact import create_agent, flow, tool
+
+CLIENTS = ["compatible", "openai", "anthropic", "ollama", "gigachat"]
+
+
+def everywhere(*, but=()):
+    """Each client in each of the four modes."""
+    clients = [client for client in CLIENTS if client not in but]
+    return pytest.mark.parametrize(("client", "mode"), [(c, m) for c in clients for m in MODES])
+
+
+def across(cases, *, but=(), name="case"):
+    """Each case with each client, whole and streamed. Sync and async take turns."""
+    clients = [client for client in CLIENTS if client not in but]
+    return pytest.mark.parametrize(
+        (name, "client", "mode"),
+        [
+            pytest.param(case, client, mode, id=f"{label}-{client}-{mode.__name__}")
+            for row, (label, case) in enumerate(cases.items())
+            for column, client in enumerate(clients)
+            for mode in ((MODES[0], MODES[3]), (MODES[1], MODES[2]))[(row + column) % 2]
+        ],
+    )
+
+
+def until_last_turn(steps):
+    """A model that goes on with `steps` for as long as it has tools."""
+    return lambda body: next(steps) if body.get("tools") or body.get("functions") else "So far: x."
+
+
+_ran = []
+
+
+@tool(effect="read")
+def query(q: str) -> str:
+    """Run a query."""
+    _ran.append(q)
+    return f"rows for {q}"
+
+
+@tool(effect="read")
+def total(numbers: list[int]) -> int:
+    """Add numbers up."""
+    _ran.append(numbers)
+    return sum(numbers)
+
+
+class Rig:
+    def __init__(self, provider, client, mode, tools, model_options, options):
+        _ran.clear()
+        self.provider, self.mode, self.ran = provider, mode, _ran
+        self.requests = provider.requests
+        self.tools = [query, total, *tools]
+        self.options = {"checkpointer": InMemorySaver(), **options}
+        if client == "gigachat" and mode in (stream, astream):
+            model_options = {"streaming": True, **model_options}  # It streams only if told to.
+        self.model = provider.model(client, **model_options)
+        self.agent = create_agent(self.model, self.tools, **self.options)
+
+    def say(self, text="Go."):
+        return self.send(says(text))
+
+    def send(self, given, **config):
+        self.state = self.mode(self.agent, given, {**on("t"), **config})
+        return self.state
+
+    @property
+    def ending(self):
+        return self.state["stop_reason"], self.state["messages"][-1].text
+
+    @property
+    def results(self):
+        return [each.text for each in self.state["messages"] if isinstance(each, ToolMessage)]
+
+    def last_sent(self, request=-1):
+        return str(self.requests[request]["messages"][-1])
+
+    def assert_thread_goes_on(self):
+        """The provider checks the whole history of this request."""
+        self.provider.replies = ["Still here."]
+        self.say("And now?")
+        assert self.ending == ("answered", "Still here.")
+
+
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    end = "-----END CERTIFICATE-----\n"
+    path = tmp_path_factory.mktemp("tls") / "one.pem"
+    path.write_text(Path(certifi.where()).read_text(encoding="utf-8").partition(end)[0] + end)
+    return str(path)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The delays between tries, which are noted here and not waited for."""
+    delays, sleep = [], flow.sleep
+    monkeypatch.setattr(flow, "sleep", lambda seconds: delays.append(seconds) or sleep(0))
+    return delays
+
+
+@pytest.fixture
+def serve(monkeypatch, one_certificate, waits):
+    """Starts providers that last for the test."""
+    # Every HTTP client reads the trusted certificates, which takes longer than a test.
+    monkeypatch.setenv("SSL_CERT_FILE", one_certificate)
+    with ExitStack() as providers:
+        yield lambda *args, **options: providers.enter_context(Provider(*args, **options))
+
+
+@pytest.fixture
+def rig(serve):
+    def build(replies, client="compatible", mode=invoke, *, tools=(), model=None, **options):
+        provider = replies if isinstance(replies, Provider) else serve(replies)
+        return Rig(provider, client, mode, tools, model or {}, options)
+
+    return build
