@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+import sys
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
@@ -177,6 +178,7 @@ def test_html_is_read_as_a_browser_shows_it(docs):
         ("a.txt", RUSSIAN.encode("utf-8-sig") + b"\r\n", RUSSIAN),
         ("a.txt", unicodedata.normalize("NFD", RUSSIAN), RUSSIAN),
         ("a.txt", CHINESE.encode("gbk"), CHINESE),
+        ("a.log", RUSSIAN.replace("отпуск", "\x1b[32mотпуск\x1b[0m") + "\0", RUSSIAN),
         ("README", CHINESE, CHINESE),
         ("a.htm", f"<meta charset=koi8-r><p>{RUSSIAN}".encode("koi8-r"), RUSSIAN),
         ("a.htm", f"<meta charset='windows-1251'><p>{RUSSIAN}", RUSSIAN),
@@ -199,6 +201,7 @@ def test_files_read_as_people_save_them(tmp_path, name, content, text):
         ("a.pdf", lambda: pdf(""), "has no text, and may be a scan"),
         ("a.pdf", lambda: pdf("Cut short")[:200], "is a damaged PDF"),
         ("a.txt", lambda: bytes(range(256)) * 8, "is not text"),
+        ("a.html", lambda: "<div>a" * 5000, "is nested too deeply"),
         ("a.docx", lambda: b"PK", "must be saved as PDF, HTML or text"),
     ],
 )
@@ -209,6 +212,13 @@ def test_a_file_that_cannot_be_read_is_named_and_spoils_nothing(docs, capfd, nam
     assert found.startswith("[handbook.md]")
     assert found.endswith(f"(Not searched: {name} {why}.)")
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_in_a_legacy_encoding_stay_apart(docs):
+    for name in ("договор", "справка"):
+        docs.add(os.fsdecode(f"{name}.txt".encode("cp1251")), "A yacht.")
+    assert docs.lookup("yacht") == "[договор.txt] A yacht.\n[справка.txt] A yacht."
 
 
 def test_a_huge_file_is_not_read(docs):

@@ -28,11 +28,12 @@ def read(tmp_path):
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1251"),
         CLEAN.replace("mcpServers", "servers"),
+        f"```json\n{CLEAN}\n```",
         '// "Mine"\r\n'
         + CLEAN.replace("]}}}", ',], /* a\nb */ "env": null, "autoApprove": []},}}'),
         CLEAN.replace("]}}}", ']}, "old": {"disabled": true, "url": "${UNSET}"}}}'),
     ],
-    ids=["mark", "utf-16", "cp1251", "servers", "comments", "disabled"],
+    ids=["mark", "utf-16", "cp1251", "servers", "fence", "comments", "disabled"],
 )
 def test_a_file_as_editors_save_it_reads_like_a_clean_one(read, saved):
     [server] = read(saved)

@@ -12,6 +12,8 @@ from thinkact.tools import encodings
 _DECLARED = re.compile(rb"""<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)=["']?([\w-]+)""", re.I)
 # Browsers read these labels as their supersets, and pages rely on it.
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252", "ascii": "cp1252"}
+# A log's colour codes would stick to the word that follows them.
+_LEFTOVERS = re.compile("\x1b\\[[0-9;]*m|[\0\x1a]")
 _UNSEEN = ("script", "style", "template", "noscript", "svg", "nav")
 _HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = (
@@ -35,7 +37,7 @@ def plain_text(data: bytes, charset: str | None = None) -> str:
     text = _as_declared(data, charset) or encodings.decode(data)
     if text is None:
         raise Unreadable("is not text")
-    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text))
+    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", _LEFTOVERS.sub("", text)))
 
 
 def _as_declared(data: bytes, charset: str | None) -> str | None:
@@ -62,6 +64,8 @@ def html_text(source: str) -> str:
 
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     root = etree.fromstring(source.encode(errors="replace") or b" ", parser)
+    if any("depth" in error.message for error in parser.error_log.filter_from_fatals()):
+        raise Unreadable("is nested too deeply")  # The parser has dropped the rest.
     if root is None:
         return ""
     etree.strip_elements(root, *_UNSEEN, with_tail=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from thinkact.text import one_line, sendable
+from thinkact.tools.encodings import decode
 from thinkact.tools.extract import Unreadable, html_source, html_text, pdf_pages, plain_text
 from thinkact.tools.prose import sentences
 
@@ -45,8 +46,16 @@ def documents_in(root: Path) -> dict[str, Document]:
             path = Path(folder, name)
             is_wanted = path.suffix.lower() in _SUFFIXES and not name.startswith((".", "~$"))
             if is_wanted and (stamp := _stamp(root, path)):
-                found[sendable(prefix + name)] = Document(path, stamp)
+                found[_legible(prefix + name)] = Document(path, stamp)
     return found
+
+
+def _legible(name: str) -> str:
+    """An archive from Windows can leave names in another encoding than the system's."""
+    if sendable(name) == name:
+        return name
+    decoded = decode(os.fsencode(name))
+    return decoded if decoded and "\ufffd" not in decoded else ascii(name)[1:-1]
 
 
 def _stamp(root: Path, path: Path) -> str | None:

@@ -18,7 +18,7 @@ from thinkact.tools.encodings import decode
 
 _LARGEST_BYTES = 5_000_000
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(rf"{_STRING}|(?://|```)[^\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}:]+(?::(?!-)[^}]*)?)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|auth|credential|cookie")
@@ -69,7 +69,8 @@ class ServerConfig:
             entry.headers[header] = value.strip()
             if not (value.isascii() and value.strip().isprintable()):
                 raise ValueError(f"the header {header} must be one line of ASCII")
-        entry.command = os.path.expanduser(entry.command)  # noqa: PTH111 (Path would drop "./")
+        # Not with Path, which would drop a leading "./".
+        entry.command = os.path.expanduser(entry.command.strip())  # noqa: PTH111
         entry.cwd = str(folder / Path(entry.cwd).expanduser())
         return cls(name, entry, variables)
 
@@ -126,7 +127,8 @@ def _parsed(path: Path) -> dict[str, Any] | None:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > _LARGEST_BYTES or (text := decode(data)) is None:
         raise SetupError(f"{path} is not a JSON file of up to 5 MB.")
-    # Editors allow comments and trailing commas here. Blanks keep an error's line and column right.
+    # Editors allow comments and trailing commas here, and a fence comes along from a README.
+    # Blanks in their place keep an error's line and column right.
     for extra in (_COMMENT, _LAST_COMMA):
         text = extra.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
     try:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 
 import httpx2
 from langchain_core.tools import BaseTool, ToolException
@@ -15,6 +16,9 @@ from thinkact.tools.web.guard import PublicOnly
 
 _BARE_HOST = re.compile(r"[\w.-]+(?::\d+)?(?:[/?#]|$)")
 _HTML_START = re.compile(rb"\s*<(?:!doctype html|html)", re.IGNORECASE)
+
+# Importing trafilatura prints this, about a downloader of its own that is not used here.
+warnings.filterwarnings("ignore", "SOCKS support in urllib3")
 
 
 def page_tool() -> BaseTool:
