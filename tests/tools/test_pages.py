@@ -12,6 +12,8 @@ from thinkact.tools.web import download
 from thinkact.tools.web.guard import is_public
 from thinkact.tools.web.pages import page_tool
 
+pytestmark = pytest.mark.filterwarnings("ignore:SOCKS support")
+
 STORY = "The harbour bridge reopened on Monday after a year of repairs to its deck and cables. "
 ARTICLE = f"""<html><head><title>News</title><script>track()</script></head><body>
 <nav><a href="/">Home</a> <a href="/sport">Sport</a></nav>
