@@ -48,7 +48,7 @@ def create_agent(
         approve: The names of the tools that wait for a person, or a predicate on the call.
         protocol: How the model is asked for a step: "auto", "native", "json" or "text".
         limits: What one run may use.
-        prepare_messages: Changes the messages just before each model call; the thread keeps its own.
+        prepare_messages: Changes the messages before each model call; the thread keeps its own.
         middleware: LangChain middleware.
         options: Any other argument of LangChain's `create_agent`, such as `checkpointer`.
     """

@@ -17,6 +17,7 @@ from thinkact.effects.graph import Graph
 from thinkact.errors import SetupError
 from thinkact.journal.saver import Journal
 from thinkact.loop.limits import Limits
+from thinkact.loop.paging import PAGER
 from thinkact.models.spec import load_model
 from thinkact.runs.settings import Settings
 from thinkact.text import one_line
@@ -85,7 +86,7 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
         tools += ready_made.file_tools(settings.workdir)
     always = [ready_made.calculate, ready_made.current_time]
     if settings.mcp:
-        taken = ["read_result", *(each.name for each in (*own, *tools, *always))]
+        taken = [PAGER, *(each.name for each in (*own, *tools, *always))]
         tools += ready_made.mcp_tools(settings.mcp, trusted=settings.trust_mcp, taken=taken)
     tools += always
     replaced = {each.name for each in own}

@@ -125,7 +125,8 @@ def test_every_kind_of_source_joins(superuser_shop, sqlite_shop, tmp_path):
     )
     query = (
         "SELECT sum(total * vat) AS tax FROM customers c "
-        "JOIN shop_orders o ON o.customer_id = c.id JOIN cities USING (city) JOIN rates USING (country)"
+        "JOIN shop_orders o ON o.customer_id = c.id "
+        "JOIN cities USING (city) JOIN rates USING (country)"
     )
     assert ask(query) == "1 row:\ntax = 8.875"
     assert ask("SELECT count(city) AS n FROM customers") == "1 row:\nn = 2"
