@@ -1,8 +1,10 @@
 """SIGKILL at every commit of a run with reads, parallel calls, an approval and a real mail."""
 
 import itertools
+import math
 import os
 import signal
+import threading
 
 import pytest
 from langgraph.types import Command
@@ -112,3 +114,21 @@ def test_no_durability_forgets_a_call(world, journal, shape, mode, durability):
     assert graph.invoke(None, on("t"))["__interrupt__"] == [question]
     graph.invoke(Command(resume={question.id: {"type": "done"}}), on("t"))
     assert (question.value["reason"], world.sent) == ("unknown_outcome", [])
+
+
+def press_ctrl_c_in_the_tool(path):
+    def hang():
+        os.kill(os.getpid(), signal.SIGINT)
+        threading.Event().wait()
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    world = World(open_journal(path), mishaps=[hang])
+    graph = world.graph([[send(), call("send")]], world.tool(timeout=math.inf))
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke(says("Go."), on("t"))
+
+
+def test_ctrl_c_does_not_wait_for_a_write_and_leaves_it_unknown(journal):
+    assert exit_code_of(press_ctrl_c_in_the_tool, journal.database.path) == 0
+    [question] = read_result(journal, "t").questions
+    assert question.value["reason"] == "unknown_outcome"

@@ -4,11 +4,14 @@ import itertools
 
 import pytest
 from langchain.agents.middleware import wrap_tool_call
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, HumanMessage
+from pydantic import BaseModel
 
 from tests.effects.world import THREAD, Crash, World, decide, send, waiting
 from tests.support.modes import on, says
 from thinkact import OutcomeUnknown, open_journal
+from thinkact.testing import call
 
 REPEAT = [("repeat", "ann")]
 
@@ -186,3 +189,14 @@ def test_a_call_approved_in_a_fork_is_a_repeat_in_its_source(world, journal):
     graph.invoke(decide(graph.invoke(None, on("fork")), "approve"), on("fork"))
     assert waiting(graph.invoke(decide(in_source, "approve"), THREAD)) == REPEAT
     assert world.sent == ["ann"]
+
+
+def test_a_structured_answer_ends_a_turn_like_any_other(world):
+    class Report(BaseModel):
+        is_sent: bool
+
+    steps = [send(), call("Report", is_sent=True)] * 2
+    graph = world.graph(steps, response_format=ToolStrategy(Report))
+    for _ in range(2):
+        assert graph.invoke(says("Send it."), THREAD)["structured_response"].is_sent
+    assert len(world.sent) == 2

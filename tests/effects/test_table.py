@@ -117,10 +117,9 @@ def test_parallel_calls_run_at_the_same_time(world, mode):
     assert world.told == ["Sent to ann.", "Sent to bob."]
 
 
-@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("mode", [invoke, ainvoke])
-def test_the_call_and_its_start_are_stored_before_it_runs(world, journal, shape, mode, durability):
+def test_the_call_and_its_start_are_stored_before_it_runs(world, journal, way, shape):
+    run, is_async = way
     seen = []
 
     def look():
@@ -128,7 +127,7 @@ def test_the_call_and_its_start_are_stored_before_it_runs(world, journal, shape,
         seen.extend(each.status for each in journal.ledger.of_call("t", latest.tool_calls[0]["id"]))
 
     world.mishaps = [look]
-    mode(world.graph([send(), "Done."], shape=shape), says("Go."), THREAD, durability=durability)
+    run(world.graph([send(), "Done."], world.tool(is_async=is_async), shape=shape), says("Go."))
     assert seen == ["started"]
 
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 from langchain_core.tools import ToolException
 
-from tests.effects.world import THREAD, Crash, agent, decide, hand_built, send, waiting
+from tests.effects.world import THREAD, Crash, agent, decide, hand_built, nested, send, waiting
 from tests.support.modes import says
 from tests.support.postgres import free_port
 from thinkact import DecisionError, OutcomeUnknown, SetupError, create_agent, idempotency_key, tool
@@ -250,3 +250,27 @@ def test_a_key_outlasts_a_crash_and_a_new_message(world):
 def test_there_is_no_key_outside_a_tool():
     with pytest.raises(SetupError, match="only inside a tool"):
         idempotency_key()
+
+
+@pytest.mark.parametrize(("kind", "sends", "pause"), [("retry", 2, []), ("done", 1, ["repeat"])])
+def test_a_new_message_to_an_outer_graph_leaves_it_waiting(world, mode, kind, sends, pause):
+    graph, first = lost(world, [send(), "Done."], shape=nested)
+    state = mode(graph, says("Hello?"), THREAD)
+    assert state["__interrupt__"] == first["__interrupt__"]
+    state = mode(graph, decide(state, kind), THREAD)
+    assert world.model.requests[1][-1].text == "Hello?"
+    assert (len(world.sent), [reason for reason, _ in waiting(state)]) == (sends, pause)
+
+
+def test_a_new_message_leaves_it_waiting_when_an_agent_in_a_tool_made_the_call(world, journal):
+    world.mishaps = [OutcomeUnknown("the link dropped")]
+    inner = create_agent(ScriptedModel([send()]), [world.tool()])
+
+    def delegate() -> str:
+        return inner.invoke(says("Send it."))["messages"][-1].text
+
+    graph = agent(ScriptedModel([call("delegate"), "Done."]), [delegate], journal)
+    graph.invoke(says("Go."), THREAD)
+    state = graph.invoke(says("Hello?"), THREAD)
+    assert waiting(state) == UNKNOWN
+    assert graph.invoke(decide(state, "done"), THREAD)["stop_reason"] == "answered"

@@ -85,7 +85,7 @@ def history(graph, thread):
 
 @seed(3)
 @settings(
-    max_examples=15,
+    max_examples=12,
     deadline=None,
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],

@@ -2,9 +2,12 @@ import base64
 import random
 import stat
 import subprocess
+from itertools import chain
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.channels import DeltaChannel
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
@@ -211,3 +214,28 @@ def test_an_unknown_strategy_prunes_nothing(journal):
     with pytest.raises(SetupError, match="keep_latest or delete"):
         journal.prune(["t"], strategy="latest")
     assert len(list(journal.list(on("t")))) == 3
+
+
+def test_a_password_in_a_nodes_error_is_not_stored(journal):
+    def connect(state):
+        raise OSError("cannot reach postgresql://me:hunter2@db.example.com")
+
+    graph = StateGraph(MessagesState).add_node(connect).add_edge(START, "connect").compile(journal)
+    with pytest.raises(OSError, match="cannot reach"):
+        graph.invoke(says("Go."), on("t"))
+    assert "cannot reach" in graph.get_state(on("t")).tasks[0].error
+    assert b"hunter2" not in plain_text(journal)
+
+
+def test_a_delta_channel_is_kept_and_copied_but_not_pruned(journal):
+    class Log(TypedDict):
+        lines: Annotated[list, DeltaChannel(lambda old, new: [*old, *chain(*new)])]
+
+    builder = StateGraph(Log).add_node("note", lambda state: {"lines": ["noted"]})
+    graph = builder.add_edge(START, "note").compile(journal)
+    for line in "ab":
+        graph.invoke({"lines": [line]}, on("t"))
+    journal.copy_thread("t", "copy")
+    with pytest.raises(SetupError, match="DeltaChannel"):
+        journal.prune(["copy"])
+    assert graph.get_state(on("copy")).values == {"lines": ["a", "noted", "b", "noted"]}

@@ -23,7 +23,7 @@ from thinkact.effects.questions import is_decision, is_question
 from thinkact.effects.run import Clock, Run, active_run
 from thinkact.errors import DecisionError, SetupError
 from thinkact.flow import Flow, Source
-from thinkact.journal.contract import Lease, acquire, current_lease, lease_on
+from thinkact.journal.contract import NO_RUN, Lease, acquire, current_lease, lease_on
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -83,6 +83,9 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         try:
             if not is_nested and isinstance(given, Command) and given.resume is not None:
                 yield from self._take_decisions(given.resume, config or {}, run)
+            elif not is_nested and given is not None and not isinstance(given, Command):
+                with _acting_as(run, lease):
+                    yield from flow.offload(_leave_unknown_calls_to_the_model_node, run)
             while True:
                 with _acting_as(run, lease):
                     chunk = yield from source.next()
@@ -147,6 +150,12 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
                     "This decision does not say which call it is for, so it could approve one "
                     "that you have not seen. Send Command(resume={interrupt.id: {'type': ...}})."
                 )
+
+
+def _leave_unknown_calls_to_the_model_node(run: Run) -> None:
+    """New input drops the tasks that would have asked about them, with any subgraph's messages."""
+    for effect in run.ledger.unknown(run.thread):
+        run.ledger.record_decision(replace(effect, run=NO_RUN))
 
 
 def _lock(run: Run) -> Flow[Lease | None]:

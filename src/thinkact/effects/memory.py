@@ -31,6 +31,11 @@ class MemoryLedger:
                 if effect.status in statuses and fingerprint in (effect.asked, effect.performs)
             ]
 
+    def unknown(self, thread: str) -> list[Effect]:
+        with self._mutex:
+            calls = self._threads.get(thread, {}).values()
+            return [replace(e) for versions in calls for e in versions.values() if e.is_unknown]
+
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
         return []  # Only a journal knows which threads are copies of each other.
 

@@ -122,9 +122,10 @@ def _judge_repeat(effect: Effect, done: list[Effect], messages: Sequence[BaseMes
     for message in messages:
         if isinstance(message, ToolMessage):
             seen.add(message.tool_call_id)
-        elif isinstance(message, AIMessage) and not message.tool_calls:
-            stamp = message.response_metadata.get(STAMP, {})
-            if stamp.get("stop_reason", "answered") == "answered":
+        elif isinstance(message, AIMessage):
+            # A structured answer is a call, and only its stamp tells it from a step.
+            unstamped = None if message.tool_calls else "answered"
+            if message.response_metadata.get(STAMP, {}).get("stop_reason", unstamped) == "answered":
                 answered |= seen
     if any(
         (each.thread, each.run, each.status) == (effect.thread, effect.run, "succeeded")

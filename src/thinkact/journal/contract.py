@@ -24,6 +24,8 @@ Status = Literal[
     "superseded",  # its outcome stayed unknown, and a person let another call take its place
 ]
 
+NO_RUN = "-"
+"""The run of a call that a new message has left behind."""
 LOCK_WAIT_SECONDS = 30.0
 _POLL_SECONDS = 0.02
 
@@ -76,6 +78,9 @@ class Ledger(Protocol):
 
     def alike(self, thread: str, fingerprint: str, statuses: Collection[Status]) -> list[Effect]:
         """Calls with this fingerprint in the thread and its forks, without their results."""
+
+    def unknown(self, thread: str) -> list[Effect]:
+        """The thread's calls whose outcome is unknown, on any branch and in any subgraph."""
 
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
         """This very call, where the thread's source or another fork may have made it."""

@@ -21,6 +21,9 @@ _ROWS = sa.select(threads.c.name, effects).select_from(
 _OF_CALL = _ROWS.where(
     threads.c.name == sa.bindparam("name"), effects.c.call_id == sa.bindparam("call_id")
 ).order_by(effects.c.updated)
+_STARTED = _ROWS.where(
+    threads.c.name == sa.bindparam("name"), effects.c.status == "started"
+).order_by(effects.c.updated)
 _FAMILY = sa.select(threads.c.family).where(threads.c.name == sa.bindparam("name")).correlate(None)
 _IN_FAMILY = _ROWS.where(
     effects.c.family == _FAMILY.scalar_subquery(),
@@ -54,6 +57,10 @@ class SqlLedger:
     def alike(self, thread: str, fingerprint: str, statuses: Collection[Status]) -> list[Effect]:
         wanted = {"name": thread, "fingerprint": bytes.fromhex(fingerprint)}
         return self._read(_ALIKE, {**wanted, "statuses": list(statuses)}, with_results=False)
+
+    def unknown(self, thread: str) -> list[Effect]:
+        started = self._read(_STARTED, {"name": thread}, with_results=False)
+        return [each for each in started if each.is_unknown]
 
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
         wanted = {"name": thread, "call_id": call_id, "asked": bytes.fromhex(asked)}

@@ -24,7 +24,7 @@ from thinkact.journal.database import Database
 from thinkact.journal.ledger import SqlLedger
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.threads import Threads
-from thinkact.text import names_a_secret
+from thinkact.text import names_a_secret, without_secrets
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -106,7 +106,12 @@ class Journal(BaseCheckpointSaver[int]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        self._checkpoints.put_writes(self.serde, Address.of(config), writes, task_id, task_path)
+        # A node's error is stored as its repr, which often quotes a URL.
+        kept = [
+            (channel, without_secrets(repr(value)) if isinstance(value, BaseException) else value)
+            for channel, value in writes
+        ]
+        self._checkpoints.put_writes(self.serde, Address.of(config), kept, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
         self.threads.delete(str(thread_id))

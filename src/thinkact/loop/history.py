@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall, tool_call
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Command
+from langgraph.types import Command, Interrupt
 
 from thinkact import flow
 from thinkact.effects.gate import apply
@@ -15,7 +15,7 @@ from thinkact.effects.observations import about, observation
 from thinkact.effects.questions import ask, fingerprint
 from thinkact.effects.run import Run
 from thinkact.flow import Flow
-from thinkact.journal.contract import Effect
+from thinkact.journal.contract import NO_RUN, Effect
 from thinkact.protocols.model import new_call_id
 
 _NOT_STARTED = "Not run: the run was interrupted before this call started."
@@ -36,9 +36,8 @@ def open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
 
 def close_open_calls(messages: Sequence[BaseMessage], run: Run) -> Flow[Mended | None]:
     """None if no call is open. Pauses while the outcome of one is unknown."""
-    if not (calls := open_calls(messages)):
-        return None
-    mended, closers, questions = Mended(), {}, []
+    calls, mended, closers = open_calls(messages), Mended(), {}
+    questions = [] if run.clock.has_stepped else (yield from flow.offload(_strays, calls, run))
     for call in calls:
         try:
             closers[call["id"]] = yield from _close(call, run, mended.retries)
@@ -46,6 +45,8 @@ def close_open_calls(messages: Sequence[BaseMessage], run: Run) -> Flow[Mended |
             questions += pause.args[0]
     if questions:
         raise GraphInterrupt(questions)
+    if not calls:
+        return None
     due: list[ToolMessage] = []
     for message in messages:
         if not isinstance(message, ToolMessage):
@@ -55,6 +56,23 @@ def close_open_calls(messages: Sequence[BaseMessage], run: Run) -> Flow[Mended |
         mended.messages.append(message)
     mended.messages += due
     return mended
+
+
+def _strays(calls: list[ToolCall], run: Run) -> list[Interrupt]:
+    """Unknown outcomes that a new message left behind in a subgraph or on another branch."""
+    questions: list[Interrupt] = []
+    for effect in run.ledger.unknown(run.thread):
+        if effect.run != NO_RUN or any(call["id"] == effect.call_id for call in calls):
+            continue
+        try:
+            apply(ask(run, effect, "unknown_outcome", None), effect, "unknown_outcome")
+        except GraphInterrupt as pause:
+            questions += pause.args[0]
+        else:
+            # Its step is gone, so a retry only lets the model make the call again.
+            status = "superseded" if effect.status == "cleared" else effect.status
+            run.ledger.record_decision(replace(effect, status=status))
+    return questions
 
 
 def _close(call: ToolCall, run: Run, retries: list[ToolCall]) -> Flow[ToolMessage]:
@@ -72,7 +90,9 @@ def _close(call: ToolCall, run: Run, retries: list[ToolCall]) -> Flow[ToolMessag
     if effect.status == "waiting":
         text = "Not run: the user rejected this call by sending a new message."
         # In no run: the new message may well ask for it.
-        effect = replace(effect, status="rejected", run="-", result=about(effect, "rejected", text))
+        effect = replace(
+            effect, status="rejected", run=NO_RUN, result=about(effect, "rejected", text)
+        )
         yield from flow.offload(run.ledger.record, effect)
     return _last_word(effect)
 
