@@ -93,7 +93,8 @@ class OpenAI:
         return {"id": call.id, "type": "function", "function": function}
 
     def _body(self, says, **choice):
-        body = {"id": "same-id", "object": "chat.completion", "created": 1, "model": "stand-in"}
+        kind = "chat.completion.chunk" if "delta" in choice else "chat.completion"
+        body = {"id": "same-id", "object": kind, "created": 1, "model": "stand-in"}
         if choice.get("finish_reason"):
             body["usage"] = {
                 "prompt_tokens": says.input_tokens,

@@ -59,6 +59,10 @@ class ChatCompletions(BaseChatModel):
             body["stream_options"] = {"include_usage": True}
         return {key: value for key, value in body.items() if value is not None}
 
+    def request_hooks(self) -> list[Any]:
+        """httpx hooks for blocking requests."""
+        return []
+
     def _client_options(self) -> dict[str, Any]:
         return {
             "base_url": self.base_url,
@@ -69,7 +73,8 @@ class ChatCompletions(BaseChatModel):
 
     @cached_property
     def _client(self) -> openai.OpenAI:
-        http = openai.DefaultHttpxClient(trust_env=self.use_proxies)
+        hooks = {"request": self.request_hooks()}
+        http = openai.DefaultHttpxClient(trust_env=self.use_proxies, event_hooks=hooks)
         return openai.OpenAI(http_client=http, **self._client_options())
 
     @cached_property

@@ -34,6 +34,15 @@ def convert(folder: Path, target: Path, progress: Callable[[int, int], None]) ->
     """Write `target`, which appears only when whole. `progress` gets bytes done and in all."""
     config = _read_json(folder / "config.json")
     _check_supported(folder, config)
+    try:
+        _write(folder, config, target, progress)
+    except KeyError as error:
+        raise SetupError(f"Cannot convert {folder}: its files lack {error}. {_USE_GGUF}") from error
+
+
+def _write(
+    folder: Path, config: dict[str, Any], target: Path, progress: Callable[[int, int], None]
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     tensors = [
         (name, tensor)
@@ -72,11 +81,17 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _check_supported(folder: Path, config: dict[str, Any]) -> None:
-    if config.get("model_type") != "llama" or config.get("rope_scaling"):
+    is_scaled = config.get("rope_scaling") or _rope(config).get("rope_type", "default") != "default"
+    if config.get("model_type") != "llama" or is_scaled:
         raise SetupError(
             f"Cannot convert {folder}: only Llama-type models without RoPE scaling are converted, "
             f"and this is of type {config.get('model_type')!r}. {_USE_GGUF}"
         )
+
+
+def _rope(config: dict[str, Any]) -> dict[str, Any]:
+    """Transformers 5 moved these settings into a group of their own."""
+    return config.get("rope_parameters") or config
 
 
 def _read_tensors(folder: Path) -> Iterator[_Tensor]:
@@ -125,7 +140,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_key_length(head_size)
     writer.add_value_length(head_size)
     writer.add_rope_dimension_count(head_size)
-    writer.add_rope_freq_base(config.get("rope_theta", 10_000))
+    writer.add_rope_freq_base(_rope(config).get("rope_theta", 10_000))
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
 

@@ -1,11 +1,15 @@
 """The embedded model: llama.cpp in this process, behind a loopback port with a random key."""
 
+import atexit
 import os
 import secrets
+import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import httpx
 from pydantic import Field, SecretStr
@@ -17,11 +21,32 @@ from thinkact.models.weights import find_weights
 DEFAULT_CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 2048
 _PROMPT_CACHE_MIB = 2048
+# The engine can stop only between batches, and its own 2,048 take a minute on a slow processor.
+_BATCH_TOKENS = 128
+
+_connections: WeakSet[socket.socket] = WeakSet()
 
 
 class EmbeddedModel(ChatCompletions):
     server_properties: dict[str, Any] = Field(repr=False)
     """What the engine says of its model: the window, the chat template and what that can do."""
+
+    def request_hooks(self) -> list[Any]:
+        return [lambda request: request.extensions.update(trace=_note_connection)]
+
+
+def _note_connection(event: str, details: dict[str, Any]) -> None:
+    if event == "connection.connect_tcp.complete":
+        _connections.add(details["return_value"].get_extra_info("socket"))
+
+
+@atexit.register
+def _stop_engines() -> None:
+    """An engine that works during the exit crashes, and one with an open request will not stop."""
+    for connection in list(_connections):
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+    _start.cache_clear()
 
 
 @dataclass(frozen=True)
@@ -32,10 +57,10 @@ class _Engine:
 
 
 def load_embedded(
-    source: str, *, context_tokens: int | None = None, **options: Any
+    source: str, *, context_tokens: int | None = None, threads: int | None = None, **options: Any
 ) -> EmbeddedModel:
     path, name = find_weights(source)
-    engine = _start(path.resolve(), context_tokens or DEFAULT_CONTEXT_TOKENS)
+    engine = _start(path.resolve(), context_tokens or DEFAULT_CONTEXT_TOKENS, threads)
     window = engine.properties["default_generation_settings"]["n_ctx"]
     return EmbeddedModel(
         model_name=name,
@@ -54,7 +79,7 @@ def load_embedded(
 
 
 @cache
-def _start(path: Path, context_tokens: int) -> _Engine:
+def _start(path: Path, context_tokens: int, threads: int | None) -> _Engine:
     import xllamacpp
 
     with path.open("rb") as file:
@@ -65,7 +90,10 @@ def _start(path: Path, context_tokens: int) -> _Engine:
     params.model.path = str(path)
     params.model_alias = {path.stem}  # Or each reply would name the file's whole path.
     params.n_ctx = context_tokens
+    if threads:
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     params.n_parallel = 1
+    params.n_batch = _BATCH_TOKENS
     params.cache_ram_mib = _PROMPT_CACHE_MIB
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [key]

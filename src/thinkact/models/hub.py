@@ -2,10 +2,12 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub as hub
+from huggingface_hub import constants
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
@@ -19,9 +21,20 @@ class HubRefused(SetupError):
     """The hub answered, and will not hand out this repository."""
 
 
+@contextmanager
+def _without_telemetry() -> Iterator[None]:
+    """The hub's client would tell the hub which other programs it finds here."""
+    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before
+
+
+@_without_telemetry()
 def list_files(repo: str) -> list[str]:
     try:
-        return hub.list_repo_files(repo)
+        return hub.HfApi().list_repo_files(repo)
     except HFValidationError as error:
         raise SetupError(f"There is no model file, folder or hub repository {repo!r}.") from error
     except Exception as error:
@@ -46,6 +59,7 @@ def download(repo: str, name: str, target: Path, progress: Callable[[int, int], 
         raise _explain(repo, error) from error
 
 
+@_without_telemetry()
 def _fetch(url: str, target: Path, progress: Callable[[int, int], None]) -> None:
     about = hub.get_hf_file_metadata(url)
     size, version = about.size or 0, about.etag or ""

@@ -62,9 +62,13 @@ def _default() -> tuple[Path, str]:
         try:
             return _from_hub(DEFAULT_REPO), DEFAULT_REPO
         except HubRefused:
-            refusal.touch()
+            pass
     log.warning("The hub refused %s; using %s instead.", DEFAULT_REPO, FALLBACK_REPO)
-    return _from_hub(FALLBACK_REPO), FALLBACK_REPO
+    fallback = _from_hub(FALLBACK_REPO)
+    # Only now: a proxy or a stale token that refuses everything says nothing of the default.
+    if not refusal.exists():
+        refusal.touch()
+    return fallback, FALLBACK_REPO
 
 
 def _from_hub(repo: str) -> Path:

@@ -34,6 +34,12 @@ FIRST_DELAY = 0.5
 LONGEST_DELAY = 120
 # These always end a stream with a reason, so one that has none was broken off.
 _SIGNAL_THE_END = ("openai", "anthropic", "ollama", "gigachat")
+# Asked for a structured answer, OpenAI's SDK raises these in place of the reply.
+_FINISH_ERRORS = {
+    "LengthFinishReasonError": "length",
+    "ContentFilterFinishReasonError": "content_filter",
+    "OpenAIRefusalError": "refusal",
+}
 
 log = logging.getLogger("thinkact")
 
@@ -62,7 +68,11 @@ class Asker:
                 reply = yield from self._request(bound or self.model, messages, visible, options)
                 break
             except Exception as error:
+                self._check_wanted()
                 failure = explain(error, self.traits)
+                if finish := _FINISH_ERRORS.get(type(error).__name__):
+                    reply = AIMessage("", response_metadata={"finish_reason": finish})
+                    break
                 if _is_bad_call(error, failure):
                     self._charge(messages, AIMessage(""))
                     raise unreadable_call(str(failure or "its arguments are no object")) from None
@@ -85,7 +95,9 @@ class Asker:
         model = model.with_config(callbacks=[])
         self.shown = Visible()
         # With streaming=True, invoke() would close cut-off arguments and hide that it did.
-        if not self.emit and getattr(self.model, "streaming", None) is not True:
+        is_streamed = self.emit or getattr(self.model, "streaming", None) is True
+        # The engine serves one request at a time, and only a stream can be dropped on a cancel.
+        if not is_streamed and self.traits.kind != "embedded":
             whole: AIMessage = yield from flow.wait(
                 lambda: model.invoke(messages, **options),
                 lambda: model.ainvoke(messages, **options),

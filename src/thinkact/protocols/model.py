@@ -61,7 +61,9 @@ def wrap_model(model: str | BaseChatModel, protocol: Protocol = "auto") -> "Step
     profile = inner.profile
     if profile and (protocol in ("json", "text") or not profile.get("tool_calling", True)):
         profile = {**profile, "structured_output": False}  # So it is asked for as a tool call.
-    return StepModel(inner=inner, protocol=protocol, profile=profile, cache=False)
+    # LangChain picks how to get a structured answer by the name too, even against the profile.
+    name = Traits(inner).name if profile and profile.get("structured_output") else ""
+    return StepModel(inner=inner, model_name=name, protocol=protocol, profile=profile, cache=False)
 
 
 def new_call_id() -> str:
@@ -72,6 +74,7 @@ def new_call_id() -> str:
 class StepModel(BaseChatModel):
     # Not "model", which LangChain reads as a name.
     inner: BaseChatModel
+    model_name: str = ""
     protocol: Protocol = "auto"
     _server_refused_tools: bool = False
 

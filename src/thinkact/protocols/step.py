@@ -122,12 +122,14 @@ def thought_of(message: BaseMessage) -> str:
     if thought := message.additional_kwargs.get("reasoning_content"):
         return str(thought)
     blocks = [block for block in message.content if isinstance(block, dict)]
-    return "".join(
-        block.get("thinking")
-        or block.get("reasoning")
-        or "".join(part.get("text", "") for part in block.get("summary") or [])
+    thoughts = (
+        block.get("thinking") or block.get("reasoning") or block.get("summary") or ""
         for block in blocks
         if block.get("type") in ("thinking", "reasoning")
+    )
+    return "".join(
+        each if isinstance(each, str) else "".join(part.get("text", "") for part in each)
+        for each in thoughts
     )
 
 
