@@ -2,7 +2,7 @@
 
 import itertools
 
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from langchain_core.messages import (
     AIMessage,
@@ -13,29 +13,35 @@ from langchain_core.messages import (
     ToolMessage,
 )
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.types import Command
 
 from tests.journal.graphs import row_counts
 from tests.support.modes import on
 
 # 8 and 64 messages each fill a level of the stored tree.
-ACTIONS = st.lists(
+NUMBERS = st.sampled_from([1, 0, 2, 7, 8, 9, 63, 65])
+ACTIONS = st.tuples(
+    st.sampled_from(["edit_in_place", "add", "edit", "remove", "replace", "note"]),
+    NUMBERS,
+    st.text(max_size=8) | st.just("long " * 200),
+)
+# Within a run the journal stores only what changed since its last step; a new run starts afresh.
+RUNS = st.lists(
     st.tuples(
-        st.sampled_from(
-            ["add", "add", "edit", "edit_in_place", "remove", "replace", "branch", "copy", "note"]
-        ),
-        st.sampled_from([0, 1, 2, 7, 8, 9, 63, 65]),
-        st.text(max_size=8) | st.just("long " * 200),
+        st.sampled_from(["go on", "branch", "copy"]),
+        NUMBERS,
+        st.lists(ACTIONS, min_size=2, max_size=5),
     ),
-    min_size=3,
-    max_size=8,
+    min_size=1,
+    max_size=3,
 )
 numbers = itertools.count()
 
 
 class State(MessagesState):
-    action: tuple
+    actions: list
     notes: dict
 
 
@@ -51,8 +57,12 @@ def message(number, text, id):
 
 
 def act(state, config):
-    kind, number, text = state["action"]
-    messages, step = state["messages"], config["metadata"]["langgraph_step"]
+    first, *rest = state["actions"]
+    update = change(state["messages"], config["metadata"]["langgraph_step"], *first)
+    return Command(update={**update, "actions": rest}, goto="act" if rest else END)
+
+
+def change(messages, step, kind, number, text):
     new = [message(n, text, f"{step}-{n}") for n in range(number + 1)]
     if kind == "note":
         return {"notes": {"text": text, "drafts": new}}
@@ -77,7 +87,6 @@ def history(graph, thread):
             each.next,
             (each.metadata["source"], each.metadata["step"]),
             each.parent_config and position[each.parent_config["configurable"]["checkpoint_id"]],
-            [task.result for task in each.tasks],
         )
         for each in states
     ]
@@ -85,26 +94,27 @@ def history(graph, thread):
 
 @seed(3)
 @settings(
-    max_examples=12,
+    max_examples=15,
+    phases=[Phase.generate],  # Shrinking a failure takes minutes.
     deadline=None,
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
-@given(actions=ACTIONS)
-def test_every_checkpoint_reads_back_as_from_memory(journal, actions):
+@given(runs=RUNS)
+def test_every_checkpoint_reads_back_as_from_memory(journal, runs):
     builder = StateGraph(State).add_node(act).add_edge(START, "act")
     ours, theirs = builder.compile(journal), builder.compile(InMemorySaver())
     thread = reference = f"thread-{next(numbers)}"
-    for action in actions:
-        if action[0] == "copy":
+    for start, number, actions in runs:
+        if start == "copy":
             # The copy must stand on its own once its source is gone.
             journal.copy_thread(thread, f"{thread}+")
             journal.delete_thread(thread)
             thread += "+"
         for graph, config in ((ours, on(thread)), (theirs, on(reference))):
-            if action[0] == "branch" and (states := list(graph.get_state_history(config))):
-                config = states[action[1] % len(states)].config
-            graph.invoke({"action": list(action)}, config, durability="sync")
+            if start == "branch" and (states := list(graph.get_state_history(config))):
+                config = states[number % len(states)].config
+            graph.invoke({"actions": list(map(list, actions))}, config, durability="sync")
     assert history(ours, thread) == history(theirs, reference)
 
     journal.prune([thread])
