@@ -32,7 +32,9 @@ def run(thinkact, provider, smtp):
     def run(replies, *flags, task="Mail the sum to Ann."):
         provider.replies += replies
         model = ["--model", "stand-in", "--base-url", provider.url, "--protocol", "native"]
-        return thinkact("run", task, "--thread", "t", "--json", "--smtp", smtp.url, *model, *flags).json
+        return thinkact(
+            "run", task, "--thread", "t", "--json", "--smtp", smtp.url, *model, *flags
+        ).json
 
     return run
 
@@ -120,7 +122,9 @@ def test_resume_takes_several_decisions_and_the_threads_own_settings(thinkact, r
     by_name = {each["arguments"]["to"][0]: each["call_id"] for each in first["pending"]}
     a, b, c, d, e, f = (by_name[name] for name in "abcdef")
     to_x, to_y = (json.dumps(mail(f"{name}@example.com")["args"]) for name in "xy")
-    ran = thinkact("resume", "--edit", c, to_x, "t", "--approve", a, "--edit", d, to_y, "--approve", b)
+    ran = thinkact(
+        "resume", "--edit", c, to_x, "t", "--approve", a, "--edit", d, to_y, "--approve", b
+    )
     assert ran.code == 3
     assert sorted(each["To"][0] for each in smtp.mails) == list("abxy")
     ran = thinkact("resume", "t", "--reject", e, "--reject", f, "--reason", "Too many.", "--json")
