@@ -60,8 +60,10 @@ _WORDING: dict[Cause, tuple[str, str]] = {
     "request": ("failed", ""),
 }
 _LINK_TROUBLE = re.compile(r"Timeout|Connection|Transport|Network|ProtocolError|IncompleteStream")
-# LangChain's words for a body that holds no reply.
-_NO_REPLY = re.compile(r"No generation chunks|Unexpected response type|value for .choices.")
+# The clients' words for a body that holds no reply.
+_NO_REPLY = re.compile(
+    r"No generation chunks|Unexpected response type|value for .choices.|type=json_invalid"
+)
 _STATED_WINDOW = re.compile(
     r"(?:context length is|context size \(|limit of|tokens >) ?(\d{3,})", re.IGNORECASE
 )

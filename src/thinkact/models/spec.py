@@ -76,7 +76,7 @@ def _compatible(
 ) -> BaseChatModel:
     from thinkact.models.completions import ChatCompletions
 
-    key = SecretStr(api_key or os.environ.get("OPENAI_API_KEY") or "none")
+    key = SecretStr((api_key or os.environ.get("OPENAI_API_KEY", "")).strip() or "none")
     return ChatCompletions(
         model_name=name, base_url=base_url, api_key=key, timeout=timeout, options=body
     )

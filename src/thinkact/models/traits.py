@@ -61,6 +61,10 @@ class Traits:
         return " ".join(part for part in parts if isinstance(part, str))
 
     @property
+    def end_token(self) -> str:
+        return str(self._properties.get("eos_token") or "")
+
+    @property
     def window(self) -> int | None:
         stated = (self._model.profile or {}).get("max_input_tokens")
         served = self._served("default_generation_settings", "n_ctx")
@@ -68,7 +72,7 @@ class Traits:
 
     def masked(self, text: str) -> str:
         """`text` without the model's keys, which some servers quote in their errors."""
-        for secret in self._secrets():
+        for secret in map(str.strip, self._secrets()):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
         return without_secrets(text)

@@ -3,6 +3,7 @@
 import logging
 import random
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -142,7 +143,8 @@ class Asker:
         may_retry = attempt < RETRIES.get(failure.cause, 0) and delay <= LONGEST_DELAY
         if not may_retry or time.monotonic() + delay > self.meter.deadline:
             # The SDK's own error may quote the key, and a traceback would carry it to a log.
-            raise failure from (error if self.traits.masked(str(error)) == str(error) else None)
+            trace = "".join(traceback.format_exception(error))
+            raise failure from (error if self.traits.masked(trace) == trace else None)
         level = logging.WARNING if failure.cause == "unavailable" else logging.INFO
         log.log(level, "The model %s gave no reply; trying again in %.1f s.", self.traits, delay)
         yield from flow.sleep(delay)

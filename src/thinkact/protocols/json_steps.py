@@ -1,6 +1,7 @@
 """The `json` protocol: a step decoded under a grammar, in the format that the model knows."""
 
 import json
+import re
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
@@ -48,7 +49,7 @@ Write each call like this. When you need no call, answer in plain words.
 <tool_call>
 {{"name": "function_name", "arguments": {{}}}}
 </tool_call>"""
-_HERMES_CALLS = r'start: ("<tool_call>\n" body "\n</tool_call>" "\n"?){1,8}'
+_HERMES_CALLS = r'("<tool_call>\n" body "\n</tool_call>" "\n"?){1,8}'
 _HERMES_ANSWER = r" | /[^<{](.|\n)*/"
 
 
@@ -111,7 +112,10 @@ def _visible_generic(so_far: str) -> Visible:
 def _hermes_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow[AIMessage]:
     instructions = _HERMES.format(tools=_tool_lines(step))
     messages = plain_turns(step.corrected, instructions, _write_hermes, _write_hermes_result)
-    rules = _HERMES_CALLS if step.must_call else _HERMES_CALLS + _HERMES_ANSWER
+    forms = _HERMES_CALLS if step.must_call else _HERMES_CALLS + _HERMES_ANSWER
+    # Of a model's end tokens the grammar knows one, which need not be the one that it writes.
+    end = asker.traits.end_token
+    rules = f"start: ({forms}) {end}?" if re.fullmatch(r"<[^<>\s]+>", end) else f"start: {forms}"
     options = {**under_rules(rules, {"anyOf": calls}), **step.options}
     reply = yield from asker.ask(messages, _visible_hermes, **options)
     # Given no tools of its own, the engine leaves the tags in the text.

@@ -233,7 +233,7 @@ def _finished(message: AIMessage, step: Step) -> AIMessage:
 
 def _unsent_part(message: AIMessage, shown: Visible) -> AIMessageChunk:
     """The last chunk: text that was held back, and the calls, now that they are whole."""
-    sent = shown.answer or (shown.thought if message.tool_calls else "")
+    sent = restored(sendable(shown.answer or (shown.thought if message.tool_calls else "")))
     return AIMessageChunk(
         content="" if message.text.strip() == sent.strip() else message.text.removeprefix(sent),
         tool_calls=message.tool_calls,

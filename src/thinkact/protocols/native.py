@@ -1,10 +1,11 @@
 """The `native` protocol: the provider's own function calling."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.messages.tool import ToolCall, tool_call
 
 from thinkact.flow import Flow
@@ -25,12 +26,15 @@ from thinkact.protocols.step import (
 from thinkact.protocols.stray_calls import calls_in_place_of_answer
 
 _AUTHOR = "written_by"
+_MISTRAL = re.compile("[sx]tral", re.IGNORECASE)
 
 
 def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
     kind = asker.traits.kind
     author = f"{kind}:{asker.traits.name}"
     messages = [_readable_by(author, message) for message in step.corrected]
+    if _MISTRAL.search(asker.traits.name):
+        messages = list(_by_turns(messages))
     tools, tool_choice, options = step.tools, step.tool_choice, dict(step.options)
     if kind == "gigachat":
         messages = gigachat.lower_history(messages)
@@ -55,6 +59,15 @@ def _readable_by(author: str, message: BaseMessage) -> BaseMessage:
     if isinstance(message, AIMessage) and message.response_metadata.get(_AUTHOR, author) != author:
         return AIMessage(message.text, tool_calls=message.tool_calls, name=message.name)
     return message
+
+
+def _by_turns(messages: list[BaseMessage]) -> Iterator[BaseMessage]:
+    """Mistral's models refuse a user's message that follows a result, or another of the user's."""
+    for position, message in enumerate(messages):
+        follows_input = position and messages[position - 1].type in ("tool", "human")
+        if follows_input and isinstance(message, HumanMessage):
+            yield AIMessage("Noted.")
+        yield message
 
 
 def _visible(step: Step, text: str) -> Visible:
