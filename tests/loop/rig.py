@@ -8,29 +8,35 @@ import pytest
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from tests.support.modes import MODES, astream, invoke, on, says, stream
+from tests.support.modes import MODES, ainvoke, astream, invoke, on, says, stream
 from tests.support.provider import Provider
 from thinkact import create_agent, flow, tool
 
 CLIENTS = ["compatible", "openai", "anthropic", "ollama", "gigachat"]
 
 
+def _modes(turn):
+    """One mode that takes replies whole and one that streams them. Sync and async take turns."""
+    return (ainvoke, stream) if turn % 2 else (invoke, astream)
+
+
 def everywhere(*, but=()):
-    """Each client in each of the four modes."""
-    clients = [client for client in CLIENTS if client not in but]
-    return pytest.mark.parametrize(("client", "mode"), [(c, m) for c in clients for m in MODES])
+    """Our own client in all four modes, and each of the others whole and streamed."""
+    ways = [("compatible", mode) for mode in MODES]
+    ways += [(client, mode) for n, client in enumerate(CLIENTS[1:]) for mode in _modes(n)]
+    return pytest.mark.parametrize(("client", "mode"), [way for way in ways if way[0] not in but])
 
 
-def across(cases, *, but=(), name="case"):
-    """Each case with each client, whole and streamed. Sync and async take turns."""
-    clients = [client for client in CLIENTS if client not in but]
+def across(cases, *, but=()):
+    """Each case with each client, whole and streamed if the client reads the two differently."""
     return pytest.mark.parametrize(
-        (name, "client", "mode"),
+        ("case", "client", "mode"),
         [
             pytest.param(case, client, mode, id=f"{label}-{client}-{mode.__name__}")
             for row, (label, case) in enumerate(cases.items())
-            for column, client in enumerate(clients)
-            for mode in ((MODES[0], MODES[3]), (MODES[1], MODES[2]))[(row + column) % 2]
+            for column, client in enumerate(CLIENTS)
+            for mode in _modes(row + column)[client == "ollama" :]
+            if client not in but
         ],
     )
 

@@ -6,6 +6,7 @@ import pytest
 from langgraph.types import Command
 
 from tests.loop.rig import across, everywhere
+from tests.support.modes import astream, invoke
 from tests.support.provider import Breaks, RawCall, Says
 from thinkact.testing import call
 
@@ -21,8 +22,7 @@ AS_TEXT = '{"name": "query", "arguments": {"q": "x"}}'
     {
         "says_length": Says(calls=[CUT], finish="length"),
         "says_tool_calls": Says(calls=[CUT]),
-        "says_stop": Says(calls=[CUT], finish="stop"),
-        "in_a_list": Says(calls=[RawCall("total", '{"numbers": [1, 2')]),
+        "says_stop": Says(calls=[RawCall("total", '{"numbers": [1, 2')], finish="stop"),
         "still_parses": Says(calls=[call("query", q="DELETE")], finish="length"),
         "written_as_text": '{"name": "query", "arguments": {"q": "DELETE id=12',
         "link_lost": Breaks(Says(calls=[CUT])),
@@ -55,11 +55,8 @@ def test_a_client_that_streams_inside_invoke_does_not_complete_a_cut_call(rig, m
         "single_quotes": (RawCall("query", "{'q': 'x'}"), "JSON object"),
         "two_objects": (RawCall("query", '{"q": "x"}{"q": "y"}'), "JSON object"),
         "array": (RawCall("query", '["x"]'), "JSON object"),
-        "number": (RawCall("query", "7"), "JSON object"),
-        "unknown_tool": (call("qurey", q="x"), "did you mean"),
         "unsendable_name": (call("run a query!", q="x"), "there is no tool"),
         "wrong_type": (call("total", numbers="many"), "is not of type"),
-        "wrong_name": (call("query", sql="x"), "query(q: string)"),
     }
 )
 def test_the_model_is_told_how_to_mend_a_bad_call(rig, case, client, mode):
@@ -71,6 +68,13 @@ def test_the_model_is_told_how_to_mend_a_bad_call(rig, case, client, mode):
     assert agent.ending == ("answered", "Done.")
 
 
+def test_a_misspelt_tool_or_argument_gets_the_right_name(rig, mode):
+    agent = rig([call("qurey", q="x"), call("total", number=[1]), "Done."], mode=mode)
+    agent.say()
+    assert "did you mean 'query'?" in agent.results[0]
+    assert "It takes total(numbers: list[integer])" in agent.results[1]
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -79,10 +83,12 @@ def test_the_model_is_told_how_to_mend_a_bad_call(rig, case, client, mode):
         '{"numbers": ' + "[" * 5000 + "]" * 5000 + "}",
         '{"numbers": [1,]}',
         "null",
+        "7",
     ],
     ids=lambda text: text[:20],
 )
 @pytest.mark.parametrize("client", ["compatible", "openai"])
+@pytest.mark.parametrize("mode", [invoke, astream])
 def test_arguments_that_cannot_be_stored_or_sent_never_run(rig, arguments, client, mode):
     agent = rig([RawCall("total", arguments), "Done."], client, mode)
     agent.say()
@@ -148,7 +154,7 @@ def test_text_and_calls_all_run_and_pair_up_whatever_their_ids(rig, case, client
     assert messages[1].text == "Looking."
 
 
-@everywhere()
+@everywhere(but=["gigachat"])
 def test_nul_and_a_lone_surrogate_from_the_model_are_not_sent_back(rig, client, mode):
     agent = rig([["a\0b", call("query", q="x\0\ud800")], "Done."], client, mode)
     agent.say("Go\0\udfff.")

@@ -9,7 +9,7 @@ from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from tests.loop.rig import everywhere
-from tests.support.modes import says
+from tests.support.modes import ainvoke, astream, invoke, says, stream
 from tests.support.provider import Fails, Says, tokens_in
 from thinkact import Limits, ModelFailure, create_agent, tool
 from thinkact.testing import ScriptedModel, call
@@ -146,6 +146,7 @@ def test_a_newest_result_that_is_larger_than_the_window_is_shown_in_part(windowe
         ("compatible", "json", '{"calls": [{"name": "page", "arguments": {"n": 1}}]}'),
     ],
 )
+@pytest.mark.parametrize("mode", [ainvoke, stream])
 def test_each_request_extends_the_last_byte_for_byte(rig, client, protocol, reply, mode):
     answer = '{"answer": "Read."}' if protocol == "json" else "Read."
     agent = rig([reply, answer] * 2, client, mode, tools=[page], protocol=protocol)
@@ -192,6 +193,7 @@ def test_an_unknown_window_is_learned_from_the_first_error(windowed, mode):
         ("gigachat", Fails(413, "Payload too large")),
     ],
 )
+@pytest.mark.parametrize("mode", [invoke, astream])
 def test_on_a_context_length_error_the_view_shrinks_and_the_call_is_retried(
     rig, client, error, mode
 ):

@@ -13,8 +13,7 @@ from thinkact.testing import ScriptedModel, call
 
 NO_ANSWERS = {
     "empty": (Says(), "empty_reply"),
-    "blank": (Says(" \n"), "empty_reply"),
-    "only_a_thought": (Says("<think>Hmm.</think>"), "empty_reply"),
+    "only_a_thought": (Says(" \n<think>Hmm.</think>\n"), "empty_reply"),
     "cut": (Says("The answer is 12", finish="length"), "length"),
 }
 WARNING = "You have made this same call before"

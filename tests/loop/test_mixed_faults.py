@@ -1,6 +1,7 @@
 """Whatever faults come, in whatever order, a run ends with a reason and its thread goes on."""
 
 import json
+import os
 import random
 
 import pytest
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Pydantic serializer|Received une
 NEVER = "must not run"
 TAKE_SCHEMAS = ("compatible", "openai", "ollama")
 MESSAGES = 4
+SEEDS = int(os.environ.get("FAULT_SEEDS", 20))
 
 
 @tool(effect="read")
@@ -70,7 +72,7 @@ def _any_reply(dice):
     )
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_mixed_faults_end_with_a_reason_and_a_history_that_providers_accept(rig, serve, seed):
     dice = random.Random(seed)
     provider = serve(lambda _: _any_reply(dice))

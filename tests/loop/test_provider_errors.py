@@ -6,6 +6,7 @@ from email.utils import format_datetime
 
 import pytest
 from langchain.agents.middleware import ModelFallbackMiddleware
+from langchain_openai import ChatOpenAI
 
 from tests.loop.rig import CLIENTS, across, everywhere
 from tests.support.modes import astream, invoke, says
@@ -95,6 +96,13 @@ def test_a_key_that_the_server_quotes_reaches_no_message_traceback_or_log(rig, c
     with pytest.raises(ModelFailure, match=r"Incorrect key \*\*\*") as failure:
         agent.say()
     assert KEY not in "".join(traceback.format_exception(failure.value)) + caplog.text
+
+
+def test_a_key_that_cannot_be_sent_is_not_in_the_traceback(serve):
+    model = ChatOpenAI(model="stand-in", base_url=serve().url, api_key=f"{KEY}\n")
+    with pytest.raises(ModelFailure) as failure:
+        create_agent(model).invoke(says("Go."))
+    assert KEY not in "".join(traceback.format_exception(failure.value))
 
 
 @everywhere()

@@ -1,17 +1,17 @@
 """Three protocols and one history."""
 
 import json
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import pytest
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
-from tests.loop.rig import CLIENTS, query
+from tests.loop.rig import CLIENTS, everywhere, query
 from tests.support.modes import says
 from tests.support.provider import Fails, Says
-from thinkact import ModelFailure, SetupError, create_agent, wrap_model
+from thinkact import Limits, ModelFailure, SetupError, create_agent, wrap_model
 from thinkact.testing import ScriptedModel, call
 
 NO_TOOLS = {"chat_template_caps": {"supports_tools": False}}
@@ -28,7 +28,7 @@ def steps(protocol, q="x"):
 
 
 @pytest.mark.parametrize("order", list(permutations(["native", "json", "text"])), ids="-".join)
-def test_a_thread_moves_between_protocols_and_holds_ordinary_messages(rig, order, mode):
+def test_a_thread_moves_between_protocols_and_holds_ordinary_messages(rig, order):
     agent = rig([reply for protocol in order for reply in steps(protocol, f"by {protocol}")])
     for protocol in order:
         agent.agent = create_agent(agent.model, agent.tools, protocol=protocol, **agent.options)
@@ -51,7 +51,7 @@ def test_a_thread_moves_between_providers_without_their_private_fields(rig, mode
     assert len(agent.ran) == len(CLIENTS)
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@everywhere()
 def test_the_text_protocol_works_on_any_model_and_believes_no_invented_result(rig, client, mode):
     agent = rig(steps("text"), client, mode, protocol="text")
     agent.say()
@@ -81,6 +81,18 @@ def test_turns_alternate_as_strict_chat_templates_demand(rig, protocol):
     for body in agent.requests[2:]:
         system, *roles = (each["role"] for each in body["messages"])
         assert (system, roles) == ("system", ["user", "assistant"] * (len(roles) // 2) + ["user"])
+
+
+def test_mistral_gets_no_users_message_after_a_result_or_after_another(rig):
+    replies = [Fails(401), "", call("query", q="x"), "So far: x."]
+    agent = rig(replies, model={"name": "devstral-small"}, limits=Limits(model_calls=2))
+    with pytest.raises(ModelFailure):
+        agent.say()
+    assert agent.say()["stop_reason"] == "model_calls"
+    for body in agent.requests:
+        pairs = pairwise(each["role"] for each in body["messages"])
+        assert {before for before, role in pairs if role == "user"} <= {"system", "assistant"}
+    assert len(agent.state["messages"]) == 5
 
 
 @pytest.mark.parametrize("client", ["compatible", "openai"])

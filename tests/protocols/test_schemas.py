@@ -75,7 +75,7 @@ def test_problems_name_the_place_and_the_nearest_argument():
 
 
 def test_a_reference_to_another_document_is_not_fetched(serve):
-    provider = serve(props=INTEGER)
+    provider = serve(props=INTEGER)  # Fetched, this schema would refuse the argument.
     assert taking({"$ref": f"{provider.origin}/props"}).problems({"a": "x"}, closed=True) == []
 
 

@@ -1,0 +1,197 @@
+"""Downloads and conversion, against a stand-in hub."""
+
+import json
+import os
+import random
+
+import gguf
+import numpy as np
+import pytest
+from huggingface_hub import constants
+
+from tests.models.hub_stand_in import HEADS, HIDDEN, Hub, tiny_llama
+from thinkact import SetupError
+from thinkact.models import convert
+from thinkact.models.weights import DEFAULT_REPO, FALLBACK_REPO, find_weights
+
+MODEL = b"GGUF" + random.Random(0).randbytes(200_000)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("THINKACT_MODELS", str(tmp_path / "models"))
+    return tmp_path / "models"
+
+
+@pytest.fixture
+def hub(cache, tmp_path, monkeypatch):
+    with Hub() as hub:
+        # The client reads its variables once, when it is imported.
+        for name, value in {
+            "ENDPOINT": hub.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+            "HF_HUB_OFFLINE": False,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        hub.repos["a/b"] = {"b-Q4_K_M.gguf": MODEL}
+        yield hub
+
+
+def downloads(hub):
+    fetched = [(path, part) for verb, path, part in hub.requests if verb == "GET"]
+    return [(path, part) for path, part in fetched if "/resolve/" in path]
+
+
+def folder_of(files, tmp_path):
+    (folder := tmp_path / "tiny").mkdir(exist_ok=True)
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def test_the_default_is_qwen_at_q4_k_m_and_a_second_run_asks_nothing(hub):
+    others = dict.fromkeys(["Q-F16.gguf", "Q-Q8_0.gguf", "mmproj-Q4_K_M.gguf"], b"other")
+    hub.repos[DEFAULT_REPO] = {**others, "Q-Q4_K_M.gguf": MODEL}
+    path, name = find_weights("")
+    assert (path.read_bytes(), name) == (MODEL, "Qwen/Qwen3-4B-GGUF")
+    assert all(DEFAULT_REPO in each for _, each, _ in hub.requests)
+    hub.requests.clear()
+    assert find_weights("") == (path, name)
+    assert hub.requests == []
+
+
+def test_a_refused_default_gives_one_line_and_the_converted_fallback(hub, cache, caplog):
+    hub.repos[FALLBACK_REPO] = tiny_llama()[0]
+    path, name = find_weights("")
+    assert name == "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    assert caplog.messages == [f"The hub refused {DEFAULT_REPO}; using {name} instead."]
+    assert not any("training_args" in each for each, _ in downloads(hub))
+    assert [each for each in cache.rglob("*") if each.stat().st_size] == [path]
+    hub.requests.clear()
+    assert find_weights("") == (path, name)
+    assert hub.requests == []
+
+
+def test_a_hub_that_is_down_is_not_taken_for_a_refusal(hub):
+    hub.repos[DEFAULT_REPO], hub.status = {"q.gguf": MODEL}, 400
+    with pytest.raises(SetupError, match=f"Cannot download {DEFAULT_REPO}.*Run again"):
+        find_weights("")
+    hub.status = None
+    assert find_weights("")[1] == DEFAULT_REPO
+
+
+def test_a_refusal_of_both_models_is_not_remembered(hub):
+    with pytest.raises(SetupError, match=f"The hub refused {FALLBACK_REPO}"):
+        find_weights("")
+    hub.repos[DEFAULT_REPO] = {"q.gguf": MODEL}
+    assert find_weights("")[1] == DEFAULT_REPO
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_download_goes_on_from_where_it_broke_off(hub, takes_ranges):
+    hub.cut_at, hub.takes_ranges = 150_000, takes_ranges
+    with pytest.raises(SetupError, match="Run again to go on from where it stopped"):
+        find_weights("a/b")
+    assert find_weights("a/b")[0].read_bytes() == MODEL
+    assert [part for _, part in downloads(hub)] == [None, "bytes=150000-"]
+
+
+def test_half_of_an_older_version_is_not_joined_to_a_newer_one(hub):
+    hub.cut_at = 150_000
+    with pytest.raises(SetupError):
+        find_weights("a/b")
+    hub.repos["a/b"] = {"b-Q4_K_M.gguf": MODEL[::-1]}
+    assert find_weights("a/b")[0].read_bytes() == MODEL[::-1]
+
+
+def test_a_damaged_download_is_thrown_away(hub):
+    hub.damages = True
+    with pytest.raises(SetupError, match="was damaged"):
+        find_weights("a/b")
+    hub.damages = False
+    assert find_weights("a/b")[0].read_bytes() == MODEL
+
+
+def test_a_large_download_shows_its_size_and_progress(hub, capsys):
+    hub.repos["a/b"] = {"b.gguf": bytes(12_000_000)}
+    find_weights("a/b")
+    shown = capsys.readouterr()
+    assert shown.err.endswith("Downloading a/b: b.gguf: 12 of 12 MB\n")
+    assert shown.out == ""
+
+
+def test_an_interrupted_conversion_leaves_no_model_and_downloads_nothing_twice(
+    hub, cache, monkeypatch
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    hub.repos["a/b"] = tiny_llama()[0]
+    with monkeypatch.context() as patch:
+        patch.setattr(gguf.GGUFWriter, "write_tensors_to_file", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            find_weights("a/b")
+    assert not [*cache.glob("*.gguf"), *cache.glob("*.partial")]
+    fetched = downloads(hub)
+    (cache / "a--b.partial").write_bytes(b"what a killed process leaves")
+    assert len(gguf.GGUFReader(find_weights("a/b")[0]).tensors) == 3
+    assert downloads(hub) == fetched
+
+
+def test_conversion_gives_q8_0_in_llama_cpps_order(cache, tmp_path):
+    files, weights = tiny_llama()
+    path, name = find_weights(str(folder_of(files, tmp_path)))
+    tensors = {each.name: each for each in gguf.GGUFReader(path).tensors}
+    query = tensors["blk.0.attn_q.weight"]
+    assert (name, query.tensor_type.name) == ("tiny", "Q8_0")
+    size = HIDDEN // HEADS
+    rows = [h * size + n // 2 + n % 2 * size // 2 for h in range(HEADS) for n in range(size)]
+    expected = weights["model.layers.0.self_attn.q_proj.weight"][rows]
+    assert np.abs(gguf.dequantize(query.data, query.tensor_type) - expected).max() < 0.05
+
+
+def test_a_folder_is_converted_once_and_again_when_it_changes(cache, tmp_path, monkeypatch):
+    folder = folder_of(tiny_llama()[0], tmp_path)
+    first = find_weights(str(folder))
+    with monkeypatch.context() as patch:
+        patch.delattr(convert, "convert")
+        assert find_weights(str(folder)) == first
+    os.utime(folder / "model.safetensors", (1, 1))
+    assert find_weights(str(folder)) != first
+
+
+def test_the_rope_base_is_read_from_a_newer_config_too(cache, tmp_path):
+    files, _ = tiny_llama(rope_parameters={"rope_type": "default", "rope_theta": 130_000})
+    reader = gguf.GGUFReader(find_weights(str(folder_of(files, tmp_path)))[0])
+    assert reader.fields["llama.rope.freq_base"].contents() == 130_000
+
+
+def test_a_file_or_a_folder_with_one_is_used_in_place(cache, tmp_path):
+    folder = folder_of({"m-q8_0.gguf": MODEL, "m-f16.gguf": MODEL}, tmp_path)
+    assert find_weights(str(folder)) == (folder / "m-q8_0.gguf", "tiny")
+    assert find_weights(str(folder / "m-f16.gguf")) == (folder / "m-f16.gguf", "m-f16")
+
+
+@pytest.mark.parametrize(
+    ("changes", "files", "problem"),
+    [
+        ({"model_type": "qwen3"}, {}, "of type 'qwen3'"),
+        ({"rope_parameters": {"rope_type": "llama3"}}, {}, "without RoPE scaling"),
+        ({"hidden_size": None}, {}, "lack 'hidden_size'"),
+        ({}, {"config.json": b"{"}, "Cannot read"),
+        ({}, {"tokenizer.json": json.dumps({}).encode()}, "its tokenizer"),
+        ({}, {"model.safetensors": tiny_llama()[0]["model.safetensors"][:-8]}, "is damaged"),
+        ({}, {"model.safetensors": b""}, "is damaged"),
+    ],
+)
+def test_a_folder_that_cannot_be_converted_says_why(cache, tmp_path, changes, files, problem):
+    with pytest.raises(SetupError, match=f"{problem}.*Use a GGUF build"):
+        find_weights(str(folder_of({**tiny_llama(**changes)[0], **files}, tmp_path)))
+
+
+def test_a_cache_that_cannot_be_written_is_named(hub, cache):
+    cache.write_text("A file is in the way.")
+    with pytest.raises(SetupError, match="Set THINKACT_MODELS"):
+        find_weights("a/b")
