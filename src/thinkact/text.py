@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from thinkact.errors import ThinkactError
+
 _UNSENDABLE = re.compile("[\x00\ud800-\udfff]")
 _TERMINAL_CONTROLS = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -56,3 +58,13 @@ def one_line(text: str, limit: int = 400) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def explain(error: BaseException) -> str:
+    """An error as one line for a person."""
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    if isinstance(error, ThinkactError):
+        return str(error)
+    said = one_line(without_secrets(f"{type(error).__name__}: {error}"))
+    return f"{said} (set THINKACT_DEBUG=1 for the traceback)"

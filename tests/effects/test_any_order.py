@@ -43,7 +43,7 @@ def test_each_further_send_has_a_persons_word_of_its_own(world, journal, seed):
             config = dice.choice(history).config
         elif move == "fork":
             threads.append(f"fork {turn}")
-            journal.threads.copy(thread, threads[-1], through=dice.choice(history).checkpoint["id"])
+            journal.threads.copy(thread, threads[-1], through=dice.choice(history).checkpoint)
             config = on(threads[-1])
         elif asked := {"stale": questions, "decide": graph.get_state(config).interrupts}.get(move):
             question = dice.choice(asked)

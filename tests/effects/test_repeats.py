@@ -22,7 +22,7 @@ def before(graph, node):
 
 
 def fork_before(graph, journal, node):
-    through = before(graph, node).config["configurable"]["checkpoint_id"]
+    through = journal.get(before(graph, node).config)
     journal.threads.copy("t", "fork", through=through)
     return on("fork")
 

@@ -166,7 +166,7 @@ def test_processes_can_make_one_journal_at_the_same_moment(journal_location):
         for each in processes:
             each.join()
     with open_journal(journal_location) as journal:
-        assert sorted(each.name for each in journal.threads.recent()) == list("abcd")
+        assert sorted(each.name for each in journal.listing.recent()) == list("abcd")
 
 
 def agent_that_pays(journal, receipts, steps, after_paying=lambda: None):

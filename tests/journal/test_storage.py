@@ -72,7 +72,7 @@ def test_odd_text_is_safe_in_every_place(journal, odd):
     graph.invoke({"messages": [message]}, config)
     kept = texts(graph, on(odd))[0]
     assert kept == odd or ("\ud800" in odd and kept in ("a?b", "a\ufffdb"))
-    assert [each.name for each in journal.threads.recent()] == [odd]
+    assert [each.name for each in journal.listing.recent()] == [odd]
     assert {each.config["configurable"]["thread_id"] for each in journal.list(None)} == {odd}
     journal.delete_thread(odd)
     assert journal.get_tuple(on(odd)) is None

@@ -86,7 +86,7 @@ def fork(
 ) -> None:
     with _sitting(flags, thread, as_json, settings_of=source) as sitting:
         runner, display = sitting.runner, sitting.display
-        fork_thread(runner, source, at, **edit)
+        fork_thread(runner.journal, lambda: runner.agent, source, runner.thread, at, **edit)
         display.say(f"Forked {source} as {runner.thread}.")
         effects = [each.summary() for each in runner.journal.ledger.happened(runner.thread)]
         for each in effects:

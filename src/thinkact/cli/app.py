@@ -2,10 +2,12 @@
 
 import io
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from thinkact.cli import serving
 from thinkact.cli.options import Journal, Json, Thread, with_settings
 from thinkact.cli.reporting import reported
 
@@ -112,9 +114,32 @@ def graph(flags: dict[str, Any]) -> None:
         agent_commands.graph(flags)
 
 
+@app.command()
+def trace(
+    thread: ThreadName,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as a page.")] = None,
+    prompt: Annotated[
+        int | None, typer.Option(metavar="STEP", help="Show the exact prompt of this step.")
+    ] = None,
+    journal: Journal = None,
+    as_json: Json = False,
+) -> None:
+    """Show a thread's runs as trees of spans."""
+    with reported():
+        from thinkact.cli import tracing
+        from thinkact.cli.thread_commands import ThreadCommands
+
+        with ThreadCommands.on(journal, as_json) as commands:
+            tracing.trace(commands.journal, thread, as_json, html, prompt)
+
+
+app.command()(serving.serve)
+app.command()(serving.worker)
+
+
 @threads_app.callback(invoke_without_command=True)
 def threads(context: typer.Context, journal: Journal = None, as_json: Json = False) -> None:
-    """List, show, export and delete threads."""
+    """List, show, export, delete and prune threads."""
     context.obj = {"journal": journal, "as_json": as_json}
     if context.invoked_subcommand is None:
         list_threads(context)
@@ -167,6 +192,18 @@ def delete(
 ) -> None:
     """Delete a thread and its text. Its forks are kept."""
     _on_threads(context, "delete", journal, False, thread, yes)
+
+
+@threads_app.command()
+def prune(
+    context: typer.Context,
+    older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, help="Since the last use.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    journal: Journal = None,
+    as_json: Json = False,
+) -> None:
+    """Delete old threads, except those that run or wait for a decision."""
+    _on_threads(context, "prune", journal, as_json, older_than, dry_run)
 
 
 def main() -> None:

@@ -7,21 +7,12 @@ from contextlib import contextmanager
 
 import typer
 
-from thinkact.errors import DecisionError, SetupError, ThinkactError
-from thinkact.text import one_line, printable, printable_json, without_secrets
+from thinkact.errors import DecisionError, SetupError
+from thinkact.text import explain, printable, printable_json
 
 EXIT_CODES = {"answered": 0, "failed": 1, "running": 1, "paused": 3, "stopped": 4}
 WRONG_USAGE = 2
 INTERRUPTED = 130
-
-
-def explain(error: BaseException) -> str:
-    if isinstance(error, KeyboardInterrupt):
-        return "Interrupted."
-    if isinstance(error, ThinkactError):
-        return str(error)
-    said = one_line(without_secrets(f"{type(error).__name__}: {error}"))
-    return f"{said} (set THINKACT_DEBUG=1 for the traceback)"
 
 
 def complain(text: str) -> None:

@@ -16,10 +16,11 @@ from thinkact.cli.display import Display
 from thinkact.errors import SetupError
 from thinkact.journal.contract import holding
 from thinkact.journal.saver import Journal, open_journal
-from thinkact.runs.fork import steps_of
-from thinkact.runs.result import latest_checkpoint, messages_of, read_result
+from thinkact.runs.history import steps_of
+from thinkact.runs.pruning import prune
+from thinkact.runs.result import read_result
 from thinkact.runs.settings import Settings
-from thinkact.text import one_line, printable, printable_json
+from thinkact.text import counted, one_line, printable, printable_json
 
 
 @dataclass
@@ -37,13 +38,15 @@ class ThreadCommands:
 
     def list_recent(self, limit: int) -> None:
         rows = []
-        for thread in self.journal.threads.recent(limit):
-            messages = messages_of(latest_checkpoint(self.journal, thread.name))
-            task = next((each.text for each in messages if isinstance(each, HumanMessage)), "")
+        for thread in self.journal.listing.recent(limit):
+            result = read_result(self.journal, thread.name)
+            task = next(
+                (each.text for each in result.messages if isinstance(each, HumanMessage)), ""
+            )
             rows.append(
                 {
                     "thread": thread.name,
-                    "status": read_result(self.journal, thread.name).status,
+                    "status": result.status,
                     "updated": thread.updated.astimezone().isoformat(timespec="seconds"),
                     "task": one_line(task, 200),
                 }
@@ -68,9 +71,7 @@ class ThreadCommands:
         if self.as_json:
             return print(printable_json(result.as_json()))
         display = Display(sys.stdout)
-        for number, step in enumerate(
-            steps_of(messages_of(latest_checkpoint(self.journal, thread)))
-        ):
+        for number, step in enumerate(steps_of(result.messages)):
             for message in step:
                 display.show(message, prefix=f"{number:>3} ")
         display.say(f"Status: {result.status}")
@@ -78,18 +79,27 @@ class ThreadCommands:
 
     def export(self, thread: str) -> None:
         effects = self.journal.ledger.happened(thread)
+        result = read_result(self.journal, thread)
         whole = {
-            **read_result(self.journal, thread).as_json(),
+            **result.as_json(),
             "settings": self.journal.threads.settings(thread),
-            "messages": messages_to_dict(messages_of(latest_checkpoint(self.journal, thread))),
+            "messages": messages_to_dict(result.messages),
             "effects": [each.summary() for each in effects if each.thread == thread],
         }
         print(printable_json(whole))
 
     def delete(self, thread: str, yes: bool) -> None:
-        latest_checkpoint(self.journal, thread)
+        read_result(self.journal, thread)
         question = f"Delete the thread {printable(thread)} for good?"
         if yes or not deciding.can_ask() or deciding.confirms(question):
             with holding(self.journal.locks, thread):
                 self.journal.delete_thread(thread)
             print(f"Deleted {printable(thread)}.", file=sys.stderr)
+
+    def prune(self, days: float, dry_run: bool) -> None:
+        deleted, kept = prune(self.journal, days, dry_run=dry_run)
+        if self.as_json:
+            return print(printable_json({"deleted": deleted, "kept": kept}))
+        done = "Would delete" if dry_run else "Deleted"
+        spared = f" Kept {len(kept):,} that run or wait for a decision." * bool(kept)
+        return print(f"{done} {counted(len(deleted), 'thread')}.{spared}")

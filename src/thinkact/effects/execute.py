@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from thinkact.effects.run import Run
 from thinkact.errors import Cancelled, LockLost, OutcomeUnknown, SetupError
 from thinkact.flow import Flow
 from thinkact.journal.contract import Effect
+
+_STALE_SECONDS = 2
 
 Handler = Callable[[ToolCallRequest], Any]
 
@@ -48,6 +51,8 @@ class Attempt:
     effect: Effect
     request: ToolCallRequest
     result_chars: int
+    cleared_at: float
+    """When "started" began to be written."""
 
     def within(self, seconds: float, handler: Handler) -> Flow[Any]:
         """The result. Raises what the tool raised, or OutcomeUnknown if there is no telling."""
@@ -102,6 +107,9 @@ class Attempt:
     def _call(self, handler: Handler) -> Flow[Any]:
         effect = self.effect
         _key.set(effect.key)
+        # A process that was frozen since then may have lost the thread, which this write shows.
+        if time.monotonic() - self.cleared_at > _STALE_SECONDS:
+            yield from flow.offload(self.run.ledger.check_held, self.run.thread)
         try:
             result = yield from flow.call(handler, self.request)
         except GraphInterrupt:

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
+from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
 from thinkact.effects.declare import kind_of, timeout_of
 from thinkact.effects.execute import Attempt, Handler
-from thinkact.effects.observations import about, why_invalid
+from thinkact.effects.observations import about, outcome_of, why_invalid
 from thinkact.effects.questions import Decision, Reason, ask, fingerprint
 from thinkact.effects.rules import Verdict, judge, run_of
 from thinkact.effects.run import Run, current_run
@@ -22,7 +23,8 @@ from thinkact.errors import OutcomeUnknown, SetupError
 from thinkact.flow import Flow
 from thinkact.journal.contract import Effect
 from thinkact.protocols.schemas import suggest
-from thinkact.text import without_secrets
+from thinkact.text import one_line, without_secrets
+from thinkact.trace.spans import Span
 
 Approve = Collection[str] | Callable[[ToolCall], bool] | None
 
@@ -99,10 +101,10 @@ class Gate(AgentMiddleware[Any, Any]):
         while effect.status not in ("succeeded", "failed", "rejected", "superseded"):
             # The ledger comes first: a thread may be resumed by an agent that lacks the tool.
             if invalid and not effect.is_unknown:
-                return invalid
+                return passage.answered(invalid)
             verdict = yield from flow.offload(passage.verdict, effect)
             if verdict.answer:
-                return verdict.answer
+                return passage.answered(verdict.answer)
             if verdict.ask:
                 effect = yield from passage.settle(effect, verdict.ask, verdict.unsettled)
                 continue
@@ -200,12 +202,39 @@ class _Passage:
             seconds = min(seconds, max(run.clock.deadline - time.monotonic(), 0.1))
         effect.status, effect.attempts = "started", effect.attempts + 1
         run.accounted_for.add(effect.call_id)
+        cleared_at = time.monotonic()
         yield from flow.offload(run.ledger.record, effect)
         request = self.request.override(
             tool_call={**self.request.tool_call, "args": effect.arguments}
         )
-        attempt = Attempt(run, replace(effect), request, self.gate.result_chars)
-        return (yield from attempt.within(seconds, handler))
+        attempt = Attempt(run, replace(effect), request, self.gate.result_chars, cleared_at)
+        span = self._span()
+        try:
+            return self.answered((yield from attempt.within(seconds, handler)), span, effect)
+        except BaseException as error:
+            span.end(status="unknown" if isinstance(error, OutcomeUnknown) else None)
+            if not isinstance(error, GraphBubbleUp):
+                span.fail(error)
+            run.recorder.add(span)
+            raise
+
+    def answered(self, result: Any, span: Span | None = None, effect: Effect | None = None) -> Any:
+        span = span or self._span()
+        message = result if isinstance(result, ToolMessage) else None
+        has_failed = message and message.status == "error"
+        span.end(
+            status=outcome_of(message) if message else "success",
+            error=message and has_failed and one_line(message.text, 200),
+            retries=effect and effect.attempts > 1 and 1,
+        )
+        arguments = effect.arguments if effect else self.request.tool_call["args"]
+        span.content = {"arguments": arguments, "result": message and str(message.text)}
+        self.run.recorder.add(span)
+        return result
+
+    def _span(self) -> Span:
+        call = self.request.tool_call
+        return Span("tool", call["name"], details={"call_id": call["id"]})
 
 
 def observing_errors(request: ToolCallRequest, result: Flow[Any]) -> Flow[Any]:

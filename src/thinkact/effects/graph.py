@@ -104,6 +104,8 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
             try:
                 with _acting_as(run, lease):
                     yield from source.close()
+                    if not is_nested or not run.takes_decisions:
+                        yield from run.recorder.finish()
             finally:
                 yield from _unlock(lease)
         while held_back:

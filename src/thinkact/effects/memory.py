@@ -39,6 +39,9 @@ class MemoryLedger:
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
         return []  # Only a journal knows which threads are copies of each other.
 
+    def check_held(self, thread: str) -> None:
+        """A lock in this process cannot be lost."""
+
     def record(self, effect: Effect) -> None:
         with self._mutex:
             calls = self._threads.setdefault(effect.thread, {})

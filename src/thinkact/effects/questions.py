@@ -17,6 +17,7 @@ from thinkact.errors import DecisionError, SetupError
 from thinkact.journal.contract import Effect
 from thinkact.protocols.schemas import check_storable, schema_of
 from thinkact.text import sendable
+from thinkact.trace.spans import Span
 
 Reason = Literal["approval", "unknown_outcome", "repeat"]
 
@@ -64,14 +65,32 @@ def ask(
 ) -> Decision:
     """The decision on this very question, or else a pause."""
     pending = question(effect, reason)
+    details = {"call_id": effect.call_id, "reason": reason, "question": pending.id[:12]}
+    span, decision = Span("wait", effect.tool, details=details), None
+    try:
+        decision = _decision(run, pending, effect, tool, has_own_task)
+        return decision
+    finally:
+        span.end(decision=decision and decision.type)
+        run.recorder.add(span)
+
+
+def _decision(
+    run: Run, pending: Interrupt, effect: Effect, tool: BaseTool | None, has_own_task: bool
+) -> Decision:
     if pending.id in run.decisions:
         try:
-            return _read(run.decisions.pop(pending.id), effect, reason, tool)
+            return _read(run.decisions.pop(pending.id), pending, tool)
         except DecisionError as error:
             run.refusals.append(str(error))
     elif not run.takes_decisions:
         return _ask_through_plain_graph(pending, effect, tool, has_own_task)
     raise GraphInterrupt([pending])
+
+
+def check_decision(answer: Any, pending: Interrupt, tool: BaseTool | None) -> None:
+    """Raise what a run would, for a caller that must say so before there is one."""
+    _read(answer, pending, tool)
 
 
 def _ask_through_plain_graph(
@@ -86,13 +105,14 @@ def _ask_through_plain_graph(
         )
     while True:
         try:
-            return _read(interrupt(pending.value), effect, "approval", tool)
+            return _read(interrupt(pending.value), pending, tool)
         except DecisionError as error:
             log.warning("%s", error)
 
 
-def _read(answer: Any, effect: Effect, reason: Reason, tool: BaseTool | None) -> Decision:
-    call = f"The call {effect.call_id} of {effect.tool}"
+def _read(answer: Any, pending: Interrupt, tool: BaseTool | None) -> Decision:
+    call = f"The call {pending.value['call_id']} of {pending.value['tool']}"
+    reason, asked = pending.value["reason"], pending.value["arguments"]
     fields = answer if isinstance(answer, dict) else {}
     if fields.get("type") not in CHOICES[reason]:
         raise DecisionError(
@@ -101,10 +121,10 @@ def _read(answer: Any, effect: Effect, reason: Reason, tool: BaseTool | None) ->
         )
     arguments = fields.get("arguments", fields.get("args"))
     if fields["type"] != "edit":
-        if arguments is not None and arguments != effect.arguments:
+        if arguments is not None and arguments != asked:
             raise DecisionError(f"{call} still waits: to change its arguments, use type 'edit'.")
         note = fields.get("reason") or fields.get("message") or fields.get("result") or ""
-        return Decision(fields["type"], effect.arguments, str(note))
+        return Decision(fields["type"], asked, str(note))
     try:
         return Decision("edit", _checked(arguments, tool), "")
     except (ValueError, TypeError) as error:

@@ -18,6 +18,7 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from thinkact.effects.memory import MemoryLedger, MemoryLocks
 from thinkact.errors import Cancelled
 from thinkact.journal.contract import Ledger, Locks
+from thinkact.trace.recorder import Recorder
 
 
 @dataclass
@@ -45,12 +46,19 @@ class Run:
     raised: dict[str, tuple[Exception, Any]] = field(default_factory=dict)
     """For each call whose tool raised: the error, and what the model is to be told."""
     clock: Clock = field(default_factory=Clock)
+    recorder: Recorder = field(default_factory=Recorder)
 
     @classmethod
     def on(cls, checkpointer: Any, thread: Any) -> "Run":
         if not isinstance(checkpointer, BaseCheckpointSaver) or thread is None:
             return cls(MemoryLedger(), None, "")
-        return cls(*_keepers(checkpointer), str(thread))
+        thread = str(thread)
+        # There can be no journal before its module is loaded, which takes a while.
+        journals = sys.modules.get("thinkact.journal.saver")
+        if journals and isinstance(checkpointer, journals.Journal):
+            recorder = Recorder(thread, checkpointer.spans.saver(thread))
+            return cls(checkpointer.ledger, checkpointer.locks, thread, recorder=recorder)
+        return cls(*_keepers(checkpointer), thread, recorder=Recorder(thread))
 
     def cancel(self) -> None:
         with suppress(InvalidStateError):
@@ -85,10 +93,6 @@ _mutex = threading.Lock()
 
 
 def _keepers(checkpointer: BaseCheckpointSaver[Any]) -> tuple[Ledger, Locks]:
-    # There can be no journal before its module is loaded, which takes a while.
-    journals = sys.modules.get("thinkact.journal.saver")
-    if journals and isinstance(checkpointer, journals.Journal):
-        return checkpointer.ledger, checkpointer.locks
     with _mutex:
         if id(checkpointer) not in _in_memory:
             _in_memory[id(checkpointer)] = MemoryLedger(), MemoryLocks()

@@ -23,7 +23,7 @@ _COMMON_WORDS = (
     b"~__pregel_pull, model ~__pregel_push, 0000000000, __interrupt__ __input__ __start__ "
     b"stop_reason branch:to:tools branch:to:model __pregel_tasks messages tools msgpack "
     b"channel_versions versions_seen updated_channels source loop step parents ls_integration "
-    b"langchain_create_agent +00:00"
+    b"langchain_create_agent +00:00 provider cached_tokens call_id"
 )
 
 

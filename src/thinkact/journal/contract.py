@@ -85,6 +85,9 @@ class Ledger(Protocol):
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
         """This very call, where the thread's source or another fork may have made it."""
 
+    def check_held(self, thread: str) -> None:
+        """Raise LockLost if this run may no longer write to the thread."""
+
     def record(self, effect: Effect) -> None: ...
 
     def record_decision(self, effect: Effect) -> None:
@@ -125,8 +128,9 @@ def lease_on(locks: Locks, thread: str) -> Lease | None:
     return lease if lease and lease.locks is locks and lease.thread == thread else None
 
 
-def acquire(locks: Locks, thread: str) -> Flow[Lease]:
-    deadline = time.monotonic() + locks.wait_seconds
+def acquire(locks: Locks, thread: str, seconds: float | None = None) -> Flow[Lease]:
+    seconds = locks.wait_seconds if seconds is None else seconds
+    deadline = time.monotonic() + seconds
     taken: list[Lease | None] = [None]
     try:
         while True:
@@ -135,7 +139,7 @@ def acquire(locks: Locks, thread: str) -> Flow[Lease]:
                 return taken[0]
             if time.monotonic() >= deadline:
                 raise ThreadBusy(
-                    f"Another run holds the thread {thread!r} (waited {locks.wait_seconds:g} s). "
+                    f"Another run holds the thread {thread!r} (waited {seconds:g} s). "
                     "Nothing was added to it; try again when that run has ended."
                 )
             yield from flow.sleep(_POLL_SECONDS)
@@ -147,9 +151,9 @@ def acquire(locks: Locks, thread: str) -> Flow[Lease]:
 
 
 @contextmanager
-def holding(locks: Locks, thread: str) -> Iterator[None]:
+def holding(locks: Locks, thread: str, seconds: float | None = None) -> Iterator[None]:
     """Hold a thread over several operations, which then do not wait for each other."""
-    lease = flow.run(acquire(locks, thread))
+    lease = flow.run(acquire(locks, thread, seconds))
     token = current_lease.set(lease)
     try:
         yield

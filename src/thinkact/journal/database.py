@@ -22,6 +22,7 @@ from thinkact.text import one_line, without_secrets
 Reader = sa.Connection | Cursor
 
 _BUSY_SECONDS = 30
+_CONNECTIONS = 12
 _CHECKED_ON_OPENING_BYTES = 32_000_000
 _SMALLEST_DATABASE_BYTES = 512
 _FOREIGN = "is some other file, not a thinkact journal, and was left as it is. Choose another path."
@@ -102,6 +103,17 @@ class Database:
             if self.path:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def end_idle_transactions_after(self, seconds: float) -> None:
+        """On Postgres, where a frozen process would otherwise keep its rows locked."""
+        limit = f"SET idle_in_transaction_session_timeout = {round(seconds * 1000)}"
+
+        @sa.event.listens_for(self.engine, "connect")
+        def set_limit(link: Any, _: Any) -> None:
+            link.execute(limit)
+            link.commit()
+
+        self.engine.dispose()
 
     def checked_format(self, connection: sa.Connection) -> str:
         version: str | None = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
@@ -258,4 +270,6 @@ def _postgres_engine(url: str) -> sa.Engine:
         "connect_timeout": parsed.query.get("connect_timeout", 10),
         "client_encoding": "utf8",
     }
-    return sa.create_engine(parsed, pool_pre_ping=True, connect_args=options)
+    return sa.create_engine(
+        parsed, pool_size=_CONNECTIONS, max_overflow=0, pool_pre_ping=True, connect_args=options
+    )

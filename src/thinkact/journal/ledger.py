@@ -74,6 +74,10 @@ class SqlLedger:
         found = self._read(query, {"name": thread, "statuses": statuses}, with_results=False)
         return [effect for effect in found if effect.may_have_happened]
 
+    def check_held(self, thread: str) -> None:
+        with self._locks.writing(thread):
+            pass
+
     def record(self, effect: Effect) -> None:
         with self._locks.writing(effect.thread or "") as (connection, thread):
             self._write(connection, thread, effect)

@@ -10,7 +10,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from thinkact.journal.database import Database
 from thinkact.journal.tables import threads
 
 LONGEST_NAME = 512
+SILENCE_SECONDS = 15
 
 _TOUCH = (
     threads.update()
@@ -32,10 +33,11 @@ _TOUCH = (
 )
 _NOBODY_HOLDS = sa.text("SELECT pg_try_advisory_xact_lock_shared(:key)")
 # Slower than trying the lock, but a look must not turn a run away.
-_SOMEBODY_HOLDS = sa.text(
-    "SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid = database "
-    "WHERE datname = current_database() AND locktype = 'advisory' AND mode = 'ExclusiveLock' "
-    "AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = :key"
+_HELD = sa.text(
+    "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks "
+    "JOIN pg_database ON pg_database.oid = database WHERE datname = current_database() "
+    "AND locktype = 'advisory' AND mode = 'ExclusiveLock' AND objsubid = 1 "
+    "AND (classid::bigint << 32 | objid::bigint) = ANY(:keys)"
 )
 
 
@@ -82,7 +84,10 @@ class _FileLocks:
         except (FileNotFoundError, KeyError):
             return True
 
-    def is_held(self, key: int) -> bool:
+    def held_among(self, keys: list[int]) -> set[int]:
+        return set(filter(self._is_held, keys))
+
+    def _is_held(self, key: int) -> bool:
         if not self._path(key).exists():
             return False
         # Only a try tells a living holder's file from a dead one's.
@@ -103,6 +108,7 @@ class _AdvisoryLocks:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._connection: sa.Connection | None = None
+        self.silence_seconds: float | None = None
 
     def try_lock(self, key: int) -> bool:
         try:
@@ -118,9 +124,14 @@ class _AdvisoryLocks:
     def is_lost(self, key: int, connection: sa.Connection) -> bool:
         return bool(connection.scalar(_NOBODY_HOLDS, {"key": key}))
 
-    def is_held(self, key: int) -> bool:
+    def held_among(self, keys: list[int]) -> set[int]:
         with self._engine.connect() as connection:
-            return bool(connection.scalar(_SOMEBODY_HOLDS, {"key": key}))
+            return set(connection.scalars(_HELD, {"keys": keys}))
+
+    def show_life(self) -> None:
+        if self._connection:
+            with suppress(sa.exc.DBAPIError):
+                self._ask("abs", 0)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -138,6 +149,9 @@ class _AdvisoryLocks:
                     "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; "
                     "SET tcp_keepalives_count = 3"
                 )
+                if self.silence_seconds:
+                    limit = round(self.silence_seconds * 1000)
+                    self._connection.exec_driver_sql(f"SET idle_session_timeout = {limit}")
             return self._connection.scalar(sa.text(f"SELECT {function}(:key)"), {"key": key})
         except sa.exc.DBAPIError:
             self.close()
@@ -154,6 +168,7 @@ class ThreadLocks:
         # A Postgres session can take its own lock twice, so the journal keeps its own count.
         self._leases: dict[str, Lease] = {}
         self._mutex = threading.RLock()
+        self._closed = threading.Event()
 
     def try_lock(self, thread: str) -> Lease | None:
         lease = Lease(self, thread, secrets.token_hex(8), lambda: self._release(thread))
@@ -174,8 +189,29 @@ class ThreadLocks:
         return lease
 
     def is_held(self, thread: str) -> bool:
-        with self._mutex, self._database.explained():
-            return thread in self._leases or self._locks.is_held(_key(thread))
+        return not self.free_among([thread])
+
+    def free_among(self, names: list[str]) -> list[str]:
+        # Looking at a file's lock means taking it for a moment. Postgres is only asked.
+        with self._mutex if self._database.path else nullcontext(), self._database.explained():
+            names = [each for each in names if each not in self._leases]
+            held = self._locks.held_among([_key(each) for each in names]) if names else set()
+        return [each for each in names if _key(each) not in held]
+
+    def expire_when_silent(self) -> None:
+        """Have Postgres free this process's locks if it freezes, so that another can take over."""
+        if not isinstance(locks := self._locks, _AdvisoryLocks):
+            return
+        locks.silence_seconds = SILENCE_SECONDS
+        self._database.end_idle_transactions_after(SILENCE_SECONDS)
+
+        # A thread of its own, so that a tool which blocks the event loop does not pass for death.
+        def beat() -> None:
+            while not self._closed.wait(SILENCE_SECONDS / 5):
+                with self._mutex:
+                    locks.show_life()
+
+        threading.Thread(target=beat, daemon=True).start()
 
     @contextmanager
     def writing(self, thread: str) -> Iterator[tuple[sa.Connection, ThreadRow]]:
@@ -212,6 +248,7 @@ class ThreadLocks:
         raise JournalError(f"The thread {thread!r} was deleted as it was made. Try again.")
 
     def close(self) -> None:
+        self._closed.set()
         with self._mutex:
             self._locks.close()
 

@@ -22,7 +22,10 @@ from thinkact.journal.checkpoints import Address, Checkpoints
 from thinkact.journal.contract import LOCK_WAIT_SECONDS
 from thinkact.journal.database import Database
 from thinkact.journal.ledger import SqlLedger
+from thinkact.journal.listing import Listing
 from thinkact.journal.locks import ThreadLocks
+from thinkact.journal.requests import Requests
+from thinkact.journal.spans import Spans
 from thinkact.journal.threads import Threads
 from thinkact.text import names_a_secret, without_secrets
 
@@ -59,6 +62,9 @@ class Journal(BaseCheckpointSaver[int]):
         self.locks = ThreadLocks(database, lock_timeout)
         self.ledger = SqlLedger(database, self.locks, self.serde)
         self.threads = Threads(database, self.locks, self.serde)
+        self.listing = Listing(database)
+        self.spans = Spans(database, self.locks, self.serde)
+        self.requests = Requests(database, self.locks)
         self._checkpoints = Checkpoints(database, self.locks)
 
     def close(self) -> None:

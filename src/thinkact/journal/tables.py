@@ -34,11 +34,14 @@ class Name(sa.TypeDecorator[str]):
 
 
 metadata = sa.MetaData()
+_SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+# As text, since a partial index is used only by a query that spells out its condition.
+IS_UNSETTLED = sa.text("status IN ('waiting', 'started')")
 
 threads = sa.Table(
     "thinkact_threads",
     metadata,
-    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("name", Name, nullable=False, unique=True),
     # A thread and its forks are a family: they share blobs, and see each other's effects.
     sa.Column("family", sa.BigInteger, nullable=False, index=True),
@@ -48,6 +51,8 @@ threads = sa.Table(
     sa.Column("generation", sa.Integer, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("settings", sa.Text),
+    # The thread that it was forked from.
+    sa.Column("origin", sa.BigInteger),
     sqlite_autoincrement=True,
 )
 
@@ -100,6 +105,12 @@ effects = sa.Table(
     sa.Column("body", sa.LargeBinary),
     sa.Index("thinkact_effects_asked", "family", "asked"),
     sa.Index(
+        "thinkact_effects_unsettled",
+        "thread",
+        sqlite_where=IS_UNSETTLED,
+        postgresql_where=IS_UNSETTLED,
+    ),
+    sa.Index(
         "thinkact_effects_edited",
         "family",
         "edited",
@@ -107,3 +118,41 @@ effects = sa.Table(
         postgresql_where=sa.text("edited IS NOT NULL"),
     ),
 )
+
+spans = sa.Table(
+    "thinkact_spans",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("thread", sa.BigInteger, nullable=False, index=True),
+    sa.Column("ended", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
+requests = sa.Table(
+    "thinkact_requests",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("thread", sa.BigInteger, nullable=False, index=True),
+    # Digests of the client's idempotency key, and of what it asked with that key.
+    sa.Column("key", sa.LargeBinary, unique=True),
+    sa.Column("fingerprint", sa.LargeBinary),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("is_cancelled", sa.Boolean, nullable=False),
+    sa.Column("work", sa.LargeBinary),
+    sa.Column("draft", sa.LargeBinary),
+    sa.Column("outcome", sa.LargeBinary),
+    sa.Index(
+        "thinkact_requests_open",
+        "thread",
+        sqlite_where=sa.text("outcome IS NULL"),
+        postgresql_where=sa.text("outcome IS NULL"),
+    ),
+    sqlite_autoincrement=True,
+)
+
+
+def starts_with(prefix: str) -> sa.ColumnElement[bool]:
+    """Of a thread's name. Not LIKE, which ignores case in SQLite."""
+    if not prefix:
+        return sa.true()
+    return (threads.c.name >= prefix) & (threads.c.name < prefix[:-1] + chr(ord(prefix[-1]) + 1))

@@ -1,16 +1,17 @@
-"""Whole threads: listing, settings, copying, pruning and deleting."""
+"""Whole threads: settings, copying, pruning and deleting."""
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from langgraph.checkpoint.base import Checkpoint
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from thinkact.errors import SetupError
+from thinkact.errors import SetupError, ThreadBusy
 from thinkact.journal.blobs import Blobs
 from thinkact.journal.checkpoints import (
     parent_in_checkpoint,
@@ -19,17 +20,11 @@ from thinkact.journal.checkpoints import (
 )
 from thinkact.journal.database import Database
 from thinkact.journal.ledger import references_in_effect
+from thinkact.journal.listing import HAS_CHECKPOINTS
 from thinkact.journal.locks import ThreadLocks
-from thinkact.journal.tables import checkpoints, effects, threads, writes
+from thinkact.journal.spans import references_in_span
+from thinkact.journal.tables import checkpoints, effects, requests, spans, threads, writes
 from thinkact.journal.values import Values
-
-_HAS_CHECKPOINTS = sa.exists().where(checkpoints.c.thread == threads.c.id)
-
-
-@dataclass(frozen=True)
-class ThreadInfo:
-    name: str
-    updated: datetime
 
 
 @dataclass
@@ -37,12 +32,6 @@ class Threads:
     database: Database
     locks: ThreadLocks
     serde: SerializerProtocol
-
-    def recent(self, limit: int | None = None) -> list[ThreadInfo]:
-        query = sa.select(threads.c.name, threads.c.updated).where(_HAS_CHECKPOINTS)
-        with self.database.reading() as connection:
-            rows = connection.execute(query.order_by(threads.c.updated.desc()).limit(limit))
-            return [ThreadInfo(name, datetime.fromtimestamp(at, UTC)) for name, at in rows]
 
     def lineage(self, thread: str, last: str) -> list[str]:
         """The ids of the checkpoint `last` and its ancestors, oldest first."""
@@ -68,33 +57,47 @@ class Threads:
             change = threads.update().where(threads.c.id == row.id)
             connection.execute(change.values(settings=json.dumps(settings)))
 
-    def copy(self, source: str, target: str, *, through: str | None = None) -> None:
+    def copy(self, source: str, target: str, *, through: Checkpoint | None = None) -> None:
         """With `through`, stop at that checkpoint and leave out what its tasks went on to do."""
+        last = through["id"] if through else ""
         with self.database.writing() as connection:
             if not (old := self.locks.existing_row(connection, source)):
                 return
             new = self.locks.row(connection, target)
             if connection.scalar(
-                sa.select(threads.c.id).where(threads.c.id == new.id, _HAS_CHECKPOINTS)
+                sa.select(threads.c.id).where(threads.c.id == new.id, HAS_CHECKPOINTS)
             ):
                 raise SetupError(f"The thread {target!r} exists already. Choose another id.")
             settings = connection.scalar(
                 sa.select(threads.c.settings).where(threads.c.id == old.id)
             )
             change = threads.update().where(threads.c.id == new.id)
-            connection.execute(change.values(family=old.family, settings=settings))
+            connection.execute(change.values(family=old.family, origin=old.id, settings=settings))
             for table, within in (
-                (checkpoints, checkpoints.c.id <= (through or "")),
-                (writes, writes.c.checkpoint < (through or "")),
+                (checkpoints, checkpoints.c.id <= last),
+                (writes, writes.c.checkpoint < last),
             ):
                 columns = [sa.literal(new.id, sa.BigInteger), *list(table.c)[1:]]
                 rows = sa.select(*columns).where(table.c.thread == old.id)
                 rows = rows.where(within) if through else rows
                 connection.execute(table.insert().from_select(list(table.c), rows))
+            rows = sa.select(sa.literal(new.id, sa.BigInteger), spans.c.ended, spans.c.body)
+            rows = rows.where(spans.c.thread == old.id).order_by(spans.c.id)
+            if through:
+                rows = rows.where(
+                    spans.c.ended <= datetime.fromisoformat(through["ts"]).timestamp()
+                )
+            connection.execute(spans.insert().from_select(["thread", "ended", "body"], rows))
 
     def delete(self, thread: str) -> None:
         with self._removing_from(threads.c.name == thread) as (connection, ids):
+            accepted = requests.c.thread.in_(ids), requests.c.outcome.is_(None)
+            if connection.execute(sa.select(requests.c.id).where(*accepted)).first():
+                raise ThreadBusy(
+                    f"A server has accepted a run on the thread {thread!r}. Cancel that first."
+                )
             connection.execute(checkpoints.delete().where(checkpoints.c.thread.in_(ids)))
+            connection.execute(requests.delete().where(requests.c.thread.in_(ids)))
             connection.execute(threads.delete().where(threads.c.id.in_(ids)))
             # A fork must still know that an effect happened, so its fingerprint stays, textless.
             mine = effects.c.thread.in_(ids)
@@ -144,6 +147,8 @@ class Threads:
                 checkpoints.c.id == writes.c.checkpoint,
             )
             connection.execute(writes.delete().where(writes.c.thread.in_(ids), ~has_checkpoint))
+            # Their prompts hold what was removed.
+            connection.execute(spans.delete().where(spans.c.thread.in_(ids)))
             for family in families:
                 self._sweep(connection, family)
         self.database.empty_log(wait=True)
@@ -157,6 +162,7 @@ class Threads:
             (checkpoints, references_in_checkpoint),
             (writes, references_in_writes),
             (effects, references_in_effect),
+            (spans, references_in_span),
         ):
             bodies = sa.select(table.c.body).where(table.c.thread.in_(members))
             for body in connection.scalars(bodies).all():

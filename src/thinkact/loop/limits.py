@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from thinkact.effects.rules import STAMP
 from thinkact.errors import SetupError
 from thinkact.protocols.usage import Charge
+from thinkact.trace.prices import price, token_counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,20 +93,10 @@ class Spent:
 
 
 def _price(charge: Charge) -> float:
-    # From the table that ships in the package; nothing is fetched.
-    from genai_prices import Usage, calc_price
-
-    details = charge.usage.get("input_token_details", {})
-    usage = Usage(
-        input_tokens=charge.usage["input_tokens"],
-        output_tokens=charge.usage["output_tokens"],
-        cache_read_tokens=details.get("cache_read"),
-        cache_write_tokens=details.get("cache_creation"),
-    )
-    try:
-        return float(calc_price(usage, charge.model_name.rpartition("/")[2]).total_price)
-    except LookupError:
+    cost = price(charge.model_name, token_counts(charge.usage))
+    if cost is None:
         raise SetupError(
             f"The price of {charge.model_name} is not known, so a cost limit cannot be kept. "
             "Limit tokens instead."
-        ) from None
+        )
+    return cost

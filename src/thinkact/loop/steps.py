@@ -24,6 +24,7 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_messages,
 )
+from langchain_core.messages.tool import ToolCall
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
@@ -39,6 +40,7 @@ from thinkact.loop.history import close_open_calls
 from thinkact.loop.limits import Limits, Spent
 from thinkact.loop.paging import pager
 from thinkact.loop.progress import warned_if_repeated, why_stuck
+from thinkact.loop.tracing import model_spans, traced
 from thinkact.loop.window import LAST_WORDS
 from thinkact.models.failures import ModelFailure
 from thinkact.protocols.schemas import schema_of
@@ -110,11 +112,8 @@ class Loop(AgentMiddleware[LoopState, Any]):
             request = request.override(messages=mended.messages)
         spent = Spent.in_run(request.messages, is_under_way=not is_first)
         self._keep_time(spent)
-        if mended and mended.retries:
-            response = ModelResponse[Any]([AIMessage("", tool_calls=mended.retries)])
-            spent.stop_reason = None
-        else:
-            response = yield from self._reply((yield from self._prompted(request)), handler, spent)
+        retries = mended.retries if mended else []
+        response = yield from traced(self._next(request, handler, spent, retries), run, spent)
         self._keep_time(spent)
         run.clock.has_stepped = True
         for message in response.result:
@@ -126,6 +125,14 @@ class Loop(AgentMiddleware[LoopState, Any]):
         has_news = is_first or spent.stop_reason or request.state.get("stop_reason")
         news: Any = Command(update={"stop_reason": spent.stop_reason}) if has_news else None
         return ExtendedModelResponse(response, news)
+
+    def _next(
+        self, request: ModelRequest[Any], handler: Any, spent: Spent, retries: list[ToolCall]
+    ) -> Flow[ModelResponse[Any]]:
+        if retries:
+            spent.stop_reason = None
+            return ModelResponse([AIMessage("", tool_calls=retries)])
+        return (yield from self._reply((yield from self._prompted(request)), handler, spent))
 
     def _keep_time(self, spent: Spent) -> None:
         clock, now = current_run().clock, time.monotonic()
@@ -193,7 +200,7 @@ class Loop(AgentMiddleware[LoopState, Any]):
         self, request: ModelRequest[Any], handler: Callable[..., Any], spent: Spent, allowed: float
     ) -> Flow[ModelResponse[Any]]:
         run = current_run()
-        meter = Meter(allowed, run.clock.deadline, run.cancelled)
+        meter = Meter(allowed, run.clock.deadline, run.cancelled, spans=model_spans.get())
         token = current_meter.set(meter)
         try:
             response: ModelResponse[Any] = yield from flow.call(handler, request)

@@ -29,6 +29,9 @@ from thinkact.protocols.step import (
     unreadable_call,
 )
 from thinkact.protocols.usage import Charge, Meter, message_tokens, prompt_tokens
+from thinkact.text import one_line
+from thinkact.trace.prices import token_counts
+from thinkact.trace.spans import Prompt, Span
 
 RETRIES = {"unavailable": 5, "unreachable": 2}
 FIRST_DELAY = 0.5
@@ -63,6 +66,31 @@ class Asker:
         **options: Any,
     ) -> Flow[AIMessage]:
         """`visible` picks what may be shown from the text so far; `bound` has tools bound."""
+        span = Span("model", self.traits.name, details={"provider": self.traits.kind})
+        span.prompt = Prompt(messages, {**getattr(bound, "kwargs", {}), **options})
+        self.meter.spans.append(span)
+        charged = len(self.meter.charges)
+        try:
+            reply = yield from self._until_it_replies(span, messages, visible, bound, options)
+            span.prompt.reply, span.content = _as_written(reply), {"reply": reply}
+            span.end(finish_reason=finish_reason(reply))
+            check_ending(reply)
+            return reply
+        except BaseException as error:
+            span.fail(error, said=self.traits.masked(str(error)))
+            raise
+        finally:
+            for charge in self.meter.charges[charged:]:
+                span.end(**token_counts(charge.usage), is_free=charge.is_free)
+
+    def _until_it_replies(
+        self,
+        span: Span,
+        messages: list[BaseMessage],
+        visible: Callable[[str], Visible],
+        bound: Runnable[Any, Any] | None,
+        options: dict[str, Any],
+    ) -> Flow[AIMessage]:
         for attempt in count():
             self._check_wanted()
             try:
@@ -80,8 +108,9 @@ class Asker:
                 if failure is None:
                     raise
                 yield from self._back_off(failure, attempt, error)
+                span.details["retries"] = attempt + 1
+                span.details.setdefault("retried_after", []).append(one_line(str(failure), 200))
         self._charge(messages, reply)
-        check_ending(reply)
         return reply
 
     def _request(
@@ -170,6 +199,11 @@ class Asker:
     def _check_wanted(self) -> None:
         if self.meter.cancelled.done():
             raise Cancelled("The run was cancelled.")
+
+
+def _as_written(reply: AIMessage) -> str:
+    broken = (f"{call['name']}({call['args']})" for call in reply.invalid_tool_calls)
+    return "\n".join(filter(None, (str(reply.text), *broken)))
 
 
 def _has_cut_prompt(messages: list[BaseMessage], estimate: int, usage: UsageMetadata) -> bool:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 
+from thinkact.trace.spans import Span
+
 _BYTES_PER_TOKEN = 3.5
 _TOKENS_PER_MESSAGE = 5
 _TOKENS_PER_ATTACHMENT = 1000
@@ -32,6 +34,7 @@ class Meter:
     deadline: float = math.inf
     cancelled: Future[None] = field(default_factory=Future)
     charges: list[Charge] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
 
     @property
     def is_spent(self) -> bool:

@@ -9,11 +9,12 @@ from types import ModuleType
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
+from langgraph.graph.state import CompiledStateGraph, StateGraph
 
 from thinkact import tools as ready_made
 from thinkact.agent import create_agent
 from thinkact.effects.declare import as_tool, kind_of
-from thinkact.effects.graph import Graph
+from thinkact.effects.graph import Graph, durable
 from thinkact.errors import SetupError
 from thinkact.journal.saver import Journal
 from thinkact.loop.limits import Limits
@@ -129,7 +130,7 @@ def _import(path: Path) -> ModuleType:
     name = f"thinkact_tools_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:
-        raise SetupError(f"There is no Python file {path}. Check the path given to --tools.")
+        raise SetupError(f"There is no Python file {path}. Check its path.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.resolve().parent))  # For the modules that lie beside it.
     try:
@@ -140,3 +141,24 @@ def _import(path: Path) -> ModuleType:
         problem = one_line(f"{type(error).__name__}: {error}")
         raise SetupError(f"Cannot load {path}{line}: {problem}") from error
     return module
+
+
+def load_agent(place: str, journal: Journal) -> Graph:
+    """The user's own graph, from "module:name" or "FILE.py:name", on `journal`."""
+    source, _, name = place.rpartition(":")
+    if not source or not name:
+        raise SetupError(f"--agent takes module:name, such as app:agent, not {place!r}.")
+    sys.path.append(str(Path.cwd()))
+    try:
+        is_file = source.endswith(".py")
+        found = getattr(_import(Path(source)) if is_file else importlib.import_module(source), name)
+        found = found() if inspect.isfunction(found) else found
+    except SetupError:
+        raise
+    except Exception as error:
+        problem = one_line(f"{type(error).__name__}: {error}")
+        raise SetupError(f"Cannot load {place}: {problem}") from error
+    found = found.compile() if isinstance(found, StateGraph) else found
+    if not isinstance(found, CompiledStateGraph) or "messages" not in found.channels:
+        raise SetupError(f"{place} is not a graph with `messages`. Make it with create_agent.")
+    return durable(found.copy({"checkpointer": journal}))

@@ -1,74 +1,54 @@
 """A new thread from an earlier step of another."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
+from thinkact.effects.graph import Graph
 from thinkact.effects.observations import observation
 from thinkact.errors import SetupError
 from thinkact.journal.contract import holding
 from thinkact.journal.saver import Journal
 from thinkact.loop.history import open_calls
-from thinkact.runs.result import latest_checkpoint, messages_of
-from thinkact.runs.runner import Runner
+from thinkact.runs.history import first_holding, steps_of
+from thinkact.runs.result import read_result
 from thinkact.text import sendable
 
 
-def steps_of(messages: Sequence[BaseMessage]) -> list[list[BaseMessage]]:
-    """A step is a user's message, a reply of the model, or the results of that reply's calls."""
-    steps: list[list[BaseMessage]] = []
-    for message in messages:
-        if steps and isinstance(message, ToolMessage) and isinstance(steps[-1][0], ToolMessage):
-            steps[-1].append(message)
-        else:
-            steps.append([message])
-    return steps
-
-
 def fork(
-    runner: Runner,
+    journal: Journal,
+    get_agent: Callable[[], Graph],
     source: str,
+    target: str,
     at: int | None,
     *,
     message: str | None = None,
     result: str | None = None,
     call_id: str | None = None,
 ) -> None:
-    """Make `runner`'s thread from `source` up to step `at`, whose text may be replaced."""
-    journal = runner.journal
-    latest = latest_checkpoint(journal, source)
-    steps = steps_of(messages_of(latest))
+    """Make `target` from `source` up to step `at`, whose text may be replaced."""
+    latest = read_result(journal, source)
+    steps = steps_of(latest.messages)
     if not steps:
         raise SetupError(f"The thread {source!r} has no messages, so it has no step to fork at.")
     at = len(steps) - 1 if at is None else at
     if not 0 <= at < len(steps):
         raise SetupError(
-            f"The steps of {source} go from 0 to {len(steps) - 1}. "
-            f"See: thinkact threads show {source}"
+            f"There is no step {at}: the thread's steps go from 0 to {len(steps) - 1}."
         )
     edits = {each.id: each for each in _edits(steps[at], at, message, result, call_id)}
     kept = [edits.get(each.id, each) for step in steps[: at + 1] for each in step]
-    lineage = journal.threads.lineage(source, latest.checkpoint["id"])
-    held_at = partial(_messages_at, journal, source)
-    # The first checkpoint that holds the step. If the latest does not, that is used all the same.
-    first = bisect_left(
-        lineage[:-1], True, key=lambda each: kept[-1].id in {m.id for m in held_at(each)}
-    )
-    agent = runner.agent
-    with holding(journal.locks, runner.thread):
-        journal.threads.copy(source, runner.thread, through=lineage[first])
-        if held_at(lineage[first]) != kept:
+    origin = first_holding(journal, source, latest.checkpoint or "", kept[-1])
+    agent = get_agent()  # Only now, since its model can take minutes to fetch.
+    with holding(journal.locks, target):
+        journal.threads.copy(source, target, through=origin)
+        if origin["channel_values"].get("messages") != kept:
+            config: RunnableConfig = {"configurable": {"thread_id": target}}
             rewritten = [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]
-            agent.update_state(runner.config, {"messages": rewritten}, as_node=_author(kept))
-
-
-def _messages_at(journal: Journal, thread: str, checkpoint_id: str) -> list[BaseMessage]:
-    saved = journal.get({"configurable": {"thread_id": thread, "checkpoint_id": checkpoint_id}})
-    return list(saved["channel_values"].get("messages", [])) if saved else []
+            agent.update_state(config, {"messages": rewritten}, as_node=_author(kept))
 
 
 def _author(messages: list[BaseMessage]) -> str:

@@ -32,6 +32,9 @@ class Result:
     calls: list[dict[str, Any]] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)
     error: str | None = None
+    messages: list[BaseMessage] = field(default_factory=list)
+    """Of the whole thread."""
+    checkpoint: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         usage = ("model_calls", "input_tokens", "output_tokens")
@@ -47,15 +50,15 @@ class Result:
         }
 
 
-def latest_checkpoint(journal: Journal, thread: str) -> CheckpointTuple:
-    if saved := journal.get_tuple({"configurable": {"thread_id": thread}}):
-        return saved
+def read_result(journal: Journal, thread: str) -> Result:
+    if result := find_result(journal, thread):
+        return result
     raise SetupError(
         f"There is no thread {thread!r} in {journal.database.label}. See: thinkact threads"
     )
 
 
-def messages_of(saved: CheckpointTuple) -> list[BaseMessage]:
+def _messages_of(saved: CheckpointTuple) -> list[BaseMessage]:
     """With the results of parallel calls that finished before their step did."""
     values = saved.checkpoint["channel_values"]
     listed = [*_messages_in(values), *_messages_in(values.get(START))]
@@ -70,12 +73,15 @@ def _messages_in(values: Any) -> list[BaseMessage]:
     return [m for m in found if isinstance(m, BaseMessage)] if isinstance(found, list) else []
 
 
-def read_result(journal: Journal, thread: str) -> Result:
+def find_result(journal: Journal, thread: str) -> Result | None:
     is_running = not lease_on(journal.locks, thread) and journal.locks.is_held(thread)
-    saved = latest_checkpoint(journal, thread)
-    messages = messages_of(saved)
+    saved = journal.get_tuple({"configurable": {"thread_id": thread}})
+    if saved is None:
+        return None
+    messages = _messages_of(saved)
     start = max((n for n, each in enumerate(messages) if isinstance(each, HumanMessage)), default=0)
-    result = Result(thread, "running", spent=Spent.in_run(messages))
+    result = Result(thread, "running", spent=Spent.in_run(messages), messages=messages)
+    result.checkpoint = saved.checkpoint["id"]
     result.questions = [] if is_running else _questions(journal, thread, saved, messages)
     waiting = {each.value["call_id"] for each in result.questions}
     result.calls = _calls(messages, start, waiting)

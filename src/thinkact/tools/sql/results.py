@@ -1,6 +1,7 @@
 """Fetching a result's first rows, and writing them out for the model."""
 
 import json
+import re
 import time
 from typing import Any
 
@@ -48,6 +49,22 @@ def written(result: Rows) -> str:
     if len(lines) < result.total:
         total += f", cut to the first {len(lines)} (aggregate, filter or use OFFSET for the rest)"
     return "\n".join((f"{total}:", header, *lines))
+
+
+def read_back(text: str) -> dict[str, Any] | None:
+    """The table in a `written` result, for showing it to a person."""
+    head, *lines = text.split("\n")
+    if not lines or not re.fullmatch(r"(At least )?[\d,]+ rows?\b.*:", head):
+        return None
+    notes = [head[:-1]]
+    while len(lines) > 1 and lines[-1].startswith("Note: "):
+        notes.insert(1, lines.pop())
+    if head == "1 row:":
+        pairs = [line.partition(" = ") for line in lines]
+        columns, *rows = [name for name, _, _ in pairs], [value for _, _, value in pairs]
+    else:
+        columns, *rows = ([c.replace("\\|", "|") for c in line.split(" | ")] for line in lines)
+    return {"columns": columns, "rows": rows, "notes": notes}
 
 
 def _cell(value: Any, room: int) -> str:

@@ -1,4 +1,4 @@
-"""Format 1: threads, blobs, checkpoints, writes and effects."""
+"""Format 1: threads, blobs, checkpoints, writes, effects, spans and requests."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,18 +7,20 @@ revision = "1"
 down_revision = None
 
 _NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+_SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 
 def upgrade() -> None:
     op.create_table(
         "thinkact_threads",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("id", _SERIAL, primary_key=True),
         sa.Column("name", _NAME, nullable=False, unique=True),
         sa.Column("family", sa.BigInteger, nullable=False, index=True),
         sa.Column("owner", sa.Text),
         sa.Column("generation", sa.Integer, nullable=False),
         sa.Column("updated", sa.Double, nullable=False),
         sa.Column("settings", sa.Text),
+        sa.Column("origin", sa.BigInteger),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -56,10 +58,34 @@ def upgrade() -> None:
         sa.Column("updated", sa.Double, nullable=False),
         sa.Column("body", sa.LargeBinary),
     )
+    op.create_table(
+        "thinkact_spans",
+        sa.Column("id", _SERIAL, primary_key=True),
+        sa.Column("thread", sa.BigInteger, nullable=False, index=True),
+        sa.Column("ended", sa.Double, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "thinkact_requests",
+        sa.Column("id", _SERIAL, primary_key=True),
+        sa.Column("thread", sa.BigInteger, nullable=False, index=True),
+        sa.Column("key", sa.LargeBinary, unique=True),
+        sa.Column("fingerprint", sa.LargeBinary),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("is_cancelled", sa.Boolean, nullable=False),
+        sa.Column("work", sa.LargeBinary),
+        sa.Column("draft", sa.LargeBinary),
+        sa.Column("outcome", sa.LargeBinary),
+        sqlite_autoincrement=True,
+    )
     op.create_index("thinkact_effects_asked", "thinkact_effects", ["family", "asked"])
-    for name, table, columns in (
-        ("thinkact_checkpoints_run", "thinkact_checkpoints", ["run_id"]),
-        ("thinkact_effects_edited", "thinkact_effects", ["family", "edited"]),
+    for table, name, columns, condition in (
+        ("thinkact_checkpoints", "run", ["run_id"], "run_id IS NOT NULL"),
+        ("thinkact_effects", "edited", ["family", "edited"], "edited IS NOT NULL"),
+        ("thinkact_effects", "unsettled", ["thread"], "status IN ('waiting', 'started')"),
+        ("thinkact_requests", "open", ["thread"], "outcome IS NULL"),
     ):
-        is_set = sa.text(f"{columns[-1]} IS NOT NULL")
-        op.create_index(name, table, columns, sqlite_where=is_set, postgresql_where=is_set)
+        where = sa.text(condition)
+        op.create_index(
+            f"{table}_{name}", table, columns, sqlite_where=where, postgresql_where=where
+        )

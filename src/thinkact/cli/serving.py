@@ -1,0 +1,69 @@
+"""`serve` and `worker`."""
+
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+
+from thinkact.cli.options import with_settings
+from thinkact.cli.reporting import reported
+from thinkact.errors import SetupError, missing_extra
+
+_NEEDED = ("ag_ui", "fastapi", "prometheus_client", "sse_starlette", "uvicorn")
+
+
+def _option(text: str, metavar: str | None, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Process", **limits)
+
+
+Agent = Annotated[
+    str | None, _option("Your own graph, or a function that makes it.", "MODULE:NAME", "--agent")
+]
+Host = Annotated[str, _option("The address to listen on.", "ADDRESS")]
+Concurrency = Annotated[int, _option("Most runs at work at once.", "N", min=1)]
+Drain = Annotated[float, _option("How long runs may go on after SIGTERM.", "S", min=0)]
+
+
+@with_settings
+def serve(
+    flags: dict[str, Any],
+    agent: Agent = None,
+    host: Host = "127.0.0.1",
+    port: Annotated[int, _option("0 takes a free one.", "N", min=0, max=65535)] = 8000,
+    no_worker: Annotated[bool, _option("Leave the runs to workers.", None, "--no-worker")] = False,
+    max_runs: Annotated[int, _option("Most unfinished runs of one user.", "N", min=1)] = 1000,
+    concurrency: Concurrency = 200,
+    drain_seconds: Drain = 25,
+) -> None:
+    """Serve the agent: a page, REST, AG-UI and chat completions."""
+    place = {"agent": agent, "host": host, "port": port, "most_runs": max_runs}
+    pace = {"concurrency": concurrency, "drain_seconds": drain_seconds}
+    _host(flags, serves=True, works=not no_worker, **place, **pace)
+
+
+@with_settings
+def worker(
+    flags: dict[str, Any],
+    agent: Agent = None,
+    host: Host = "127.0.0.1",
+    port: Annotated[int | None, _option("For health and metrics.", "N", min=0, max=65535)] = None,
+    concurrency: Concurrency = 200,
+    drain_seconds: Drain = 25,
+) -> None:
+    """Do the runs that servers accept. It needs a Postgres journal."""
+    pace = {"concurrency": concurrency, "drain_seconds": drain_seconds}
+    _host(flags, serves=False, works=True, agent=agent, host=host, port=port, **pace)
+
+
+def _host(flags: dict[str, Any], **options: Any) -> None:
+    with reported():
+        if not all(map(find_spec, _NEEDED)):
+            raise missing_extra("The server", "server")
+        unused = [name for name, value in flags.items() if value and name != "journal"]
+        if options["agent"] and unused:
+            flag = unused[0].replace("_", "-")
+            raise SetupError(f"--{flag} has no effect with --agent. Set it in your agent.")
+        from thinkact.runs.settings import Settings
+        from thinkact.server.hosting import Hosting
+
+        Hosting(Settings.load(flags), **options).run()

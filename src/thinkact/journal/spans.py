@@ -1,0 +1,107 @@
+"""Stored spans. A prompt is a tree of digests, which shares its messages with the thread."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import sqlalchemy as sa
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from thinkact.journal.blobs import Blobs, from_body, to_body
+from thinkact.journal.database import Database
+from thinkact.journal.locks import ThreadLocks
+from thinkact.journal.tables import spans, threads
+from thinkact.journal.values import Reference, StoredList, Values
+from thinkact.text import names_a_secret
+from thinkact.trace.spans import Prompt, Span
+
+_ROWS = sa.select(spans, threads.c.family).join(threads, threads.c.id == spans.c.thread)
+
+
+def references_in_span(body: bytes) -> list[Reference]:
+    return list(from_body(body)[5:])
+
+
+@dataclass
+class Spans:
+    database: Database
+    locks: ThreadLocks
+    serde: SerializerProtocol
+
+    def saver(self, thread: str) -> Callable[[Sequence[Span]], None]:
+        """For one invocation. It remembers the last prompt, and encodes only what is new."""
+        remembered: dict[tuple[int, int], StoredList] = {}
+
+        def save(ended: Sequence[Span]) -> None:
+            with self.locks.writing(thread) as (connection, row):
+                # Taken out until the commit, since a rollback would leave it ahead of the blobs.
+                last_prompt = remembered.pop((row.family, row.generation), None) or StoredList()
+                values = Values(Blobs(self.database, connection, row.family), self.serde)
+                rows = [
+                    {
+                        "thread": row.id,
+                        "ended": each.ended,
+                        "body": _body(each, values, last_prompt),
+                    }
+                    for each in ended
+                ]
+                values.blobs.save(connection)
+                connection.execute(spans.insert(), rows)
+            remembered[row.family, row.generation] = last_prompt
+
+        return save
+
+    def of(self, thread: str) -> list[Span]:
+        """Without their prompts."""
+        query = _ROWS.where(threads.c.name == thread).order_by(spans.c.id)
+        found = []
+        with self.database.reading() as connection:
+            for row in connection.execute(query):
+                kind, name, step, microseconds, details = from_body(row.body)[:5]
+                started = row.ended - microseconds / 1e6
+                found.append(Span(kind, name, step, started, row.ended, details, id=row.id))
+        return found
+
+    def prompt(self, thread: str, span_id: int) -> Prompt | None:
+        query = _ROWS.where(threads.c.name == thread, spans.c.id == span_id)
+        with self.database.reading() as connection:
+            row = connection.execute(query).first()
+            if not row or not (references := references_in_span(row.body)):
+                return None
+            values = Values(Blobs(self.database, connection, row.family), self.serde)
+            system, others, options, reply = map(values.load, references)
+            return Prompt([*system, *others], json.loads(options), reply)
+
+
+def _body(span: Span, values: Values, last_prompt: StoredList) -> bytes:
+    record = [span.kind, span.name, span.step, round(span.seconds * 1e6), span.details]
+    if prompt := span.prompt:
+        # Apart from the system prompt, the list lines up with the thread's and shares its nodes.
+        system = list(takewhile(lambda each: each.type == "system", prompt.messages))
+        record += [
+            values.store(system),
+            values.store(prompt.messages[len(system) :], last_prompt),
+            values.store(json.dumps(_without_secrets(prompt.options), default=_named)),
+            values.store(prompt.reply),
+        ]
+    return to_body(record)
+
+
+def _without_secrets(options: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for name, value in options.items():
+        if names_a_secret(name) or name.endswith(("headers", "query")):
+            value = "***"
+        elif name == "extra_body" and isinstance(value, dict):
+            value = _without_secrets(value)
+        kept[name] = value
+    return kept
+
+
+def _named(value: Any) -> Any:
+    """An object's repr could hold a key."""
+    if isinstance(value, type) and hasattr(value, "model_json_schema"):
+        return value.model_json_schema()
+    return f"<{type(value).__name__}>"

@@ -1,0 +1,114 @@
+"""Giving threads to workers anywhere, through Procrastinate. A job says "advance this thread"."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import partial
+
+import procrastinate
+import psycopg
+from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
+from procrastinate.jobs import Status
+
+from thinkact.errors import JournalError
+from thinkact.journal.database import Database
+from thinkact.journal.locks import SILENCE_SECONDS
+from thinkact.runs.dispatch import drain, unattended
+from thinkact.runs.worker import Worker
+
+# Its own, in case the application that shares the database uses Procrastinate too.
+_SCHEMA = "thinkact_queue"
+_SETUP_LOCK = 0x7468696E6B71
+_SWEEP_SECONDS = 2
+_CONNECTIONS = 3
+_TROUBLES = (ConnectorException, JournalError, psycopg.Error, TimeoutError)
+
+log = logging.getLogger("thinkact")
+
+
+class Queue:
+    """Jobs only wake workers. The order and the fence are those of the journal and its lock."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        url = database.engine.url.set(drivername="postgresql")
+        options = f"{url.query.get('options', '')} -c search_path={_SCHEMA}"
+        connector = procrastinate.PsycopgConnector(
+            conninfo=url.render_as_string(hide_password=False),
+            kwargs={"options": options},
+            min_size=1,
+            max_size=_CONNECTIONS,
+            timeout=5,
+        )
+        self._app = procrastinate.App(connector=connector)
+
+    async def open(self) -> None:
+        await asyncio.to_thread(self._set_up)
+        await self._app.open_async()
+
+    async def close(self) -> None:
+        await self._app.close_async()
+
+    async def announce(self, thread: str) -> None:
+        # One waiting job is enough for a thread, and the sweep makes up for one that is lost.
+        with suppress(AlreadyEnqueued, *_TROUBLES):
+            job = self._app.configure_task("advance", queueing_lock=ascii(thread))
+            await job.defer_async(thread=thread)
+
+    async def work(self, worker: Worker, concurrency: int, drain_seconds: float) -> None:
+        runs: set[asyncio.Task[None]] = set()
+
+        @self._app.task(name="advance")
+        async def advance(thread: str) -> None:
+            # Apart from the job, which Procrastinate aborts whenever it loses the database.
+            run = asyncio.create_task(worker.advance(thread))
+            runs.add(run)
+            run.add_done_callback(runs.discard)
+            await asyncio.shield(run)
+
+        take_jobs = partial(
+            self._app.run_worker_async,
+            concurrency=concurrency,
+            delete_jobs="always",
+            fetch_job_polling_interval=1,
+            install_signal_handlers=False,
+            shutdown_graceful_timeout=0,
+            update_heartbeat_interval=SILENCE_SECONDS / 3,
+        )
+        sweeping = asyncio.create_task(self._sweep(worker))
+        try:
+            while True:
+                with suppress(*_TROUBLES):
+                    await take_jobs()
+                if (own := asyncio.current_task()) and own.cancelling():
+                    raise asyncio.CancelledError
+                log.warning("The queue cannot be reached; trying again.")
+                await asyncio.sleep(1)
+        finally:
+            sweeping.cancel()
+            await drain(worker, runs, drain_seconds)
+
+    async def _sweep(self, worker: Worker) -> None:
+        """Finds work whose job was never made, or was taken by a worker that is gone."""
+        jobs = self._app.job_manager
+        while True:
+            with suppress(*_TROUBLES):
+                waiting = {
+                    e.task_kwargs["thread"] for e in await jobs.list_jobs_async(status="todo")
+                }
+                for thread in await asyncio.to_thread(unattended, worker):
+                    if thread not in waiting:
+                        await self.announce(thread)
+                for job in await jobs.get_stalled_jobs(seconds_since_heartbeat=2 * SILENCE_SECONDS):
+                    await jobs.finish_job(job, Status.FAILED, delete_job=True)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    def _set_up(self) -> None:
+        with self._database.writing() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})")
+            exists = f"SELECT count(*) FROM pg_namespace WHERE nspname = '{_SCHEMA}'"
+            if not connection.exec_driver_sql(exists).scalar():
+                connection.connection.cursor().execute(
+                    f"CREATE SCHEMA {_SCHEMA}; SET LOCAL search_path = {_SCHEMA}; "
+                    + self._app.schema_manager.get_schema()
+                )

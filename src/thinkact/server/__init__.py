@@ -1,0 +1,1 @@
+"""The HTTP server: REST, AG-UI, chat completions and the page."""

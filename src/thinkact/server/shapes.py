@@ -1,0 +1,90 @@
+"""The bodies of the REST routes, for validation and for OpenAPI."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Path, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from thinkact.runs.result import Status
+
+# A browser would fold an id made only of points into the path around it.
+_THREAD_ID = r"^\.*[^/.\x00-\x1f][^/\x00-\x1f]*$"
+ThreadId = Annotated[str, Field(max_length=200, pattern=_THREAD_ID)]
+InPath = Annotated[str, Path(max_length=400)]
+NewInPath = Annotated[str, Path(max_length=200, pattern=_THREAD_ID)]
+Number = Annotated[int, Path(ge=0, lt=2**63)]
+Limit = Annotated[int, Query(ge=1, le=200)]
+Offset = Annotated[int, Query(ge=0, lt=2**31, alias="cursor")]
+Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,12}\.[0-9]{1,9}-[0-9]{1,18}$")]
+
+
+class _Closed(BaseModel):
+    """A field that is not known is refused, lest it be thought to have had an effect."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewRun(_Closed):
+    message: str = Field(min_length=1)
+
+
+class Decision(_Closed):
+    type: Literal["approve", "edit", "reject", "done", "retry"]
+    arguments: dict[str, Any] | None = Field(None, description="All of them, for an edit.")
+    reason: str | None = Field(None, description="For the model.")
+    question: str | None = Field(None, description="Binds it to one entry of the inbox.")
+
+
+class Decisions(_Closed):
+    decisions: dict[str, Decision] = Field(min_length=1, description="By call id.")
+
+
+class NewFork(_Closed):
+    at: int | None = Field(None, ge=0, description="The last step to keep.")
+    thread: ThreadId | None = None
+    message: str | None = Field(None, description="Replaces that step's user message.")
+    result: str | None = Field(None, description="Replaces that step's tool result.")
+    call_id: str | None = Field(None, description="Which of its results.")
+
+
+class Pending(BaseModel):
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    reason: Literal["approval", "unknown_outcome", "repeat"]
+
+
+class Call(BaseModel):
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    status: str
+    result: str | None
+
+
+class Usage(BaseModel):
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+
+
+class Thread(BaseModel):
+    """A thread's latest run."""
+
+    thread: str
+    status: Status
+    stop_reason: str | None
+    answer: str | None
+    pending: list[Pending]
+    calls: list[Call]
+    usage: Usage
+    error: str | None = None
+
+
+class Page(BaseModel):
+    items: list[dict[str, Any]]
+    next: str | None = Field(description="The cursor of the next page.")
+
+
+class Problem(BaseModel):
+    detail: str

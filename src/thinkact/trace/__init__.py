@@ -1,0 +1,1 @@
+"""Spans: what a run did, when, and at what cost."""

@@ -1,0 +1,1 @@
+"""Threads and traces as HTML, for the page and for export."""

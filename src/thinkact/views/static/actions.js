@@ -1,0 +1,117 @@
+// What the forms do. Each sends one request to the REST routes.
+
+import { refresh } from "./live.js";
+
+const keys = new WeakMap();
+
+async function send(form, body, method = "POST") {
+  // Sent again unchanged after a lost reply, it is the same request, and is not done twice.
+  if (!keys.has(form) || keys.get(form).body !== body) {
+    keys.set(form, { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  }
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": keys.get(form).key };
+  const reply = await fetch(form.dataset.url, { method, headers, body }).catch(() => {
+    throw new Error("The server cannot be reached. Try again.");
+  });
+  const said = await reply.json().catch(() => ({}));
+  if (!reply.ok) throw new Error(said.detail ?? `The server answered ${reply.status}.`);
+  keys.delete(form);
+  return said;
+}
+
+function visit(run) {
+  location.href = `/threads/${encodeURIComponent(run.thread)}`;
+}
+
+function typedMessage(form) {
+  return JSON.stringify({ message: form.elements.message.value });
+}
+
+// As JSON text, never as values: JavaScript would round a long number.
+function editedArguments(form) {
+  const pairs = [...form.querySelectorAll("[data-exact]")].map((field) => {
+    const { name, exact } = field.dataset;
+    if (field.value === field.defaultValue) return `${name}: ${exact}`;
+    if (exact.startsWith('"')) return `${name}: ${JSON.stringify(field.value)}`;
+    try {
+      JSON.parse(field.value);
+    } catch {
+      throw new Error(`${name} is not valid JSON.`);
+    }
+    return `${name}: ${field.value}`;
+  });
+  return `{${pairs.join(", ")}}`;
+}
+
+const actions = {
+  start: async (form) => visit(await send(form, typedMessage(form))),
+  post: (form) => send(form),
+  async send(form) {
+    await send(form, typedMessage(form));
+    form.reset();
+  },
+  async remove(form) {
+    if (!confirm("Delete this thread for good?")) return;
+    await send(form, undefined, "DELETE");
+    location.href = "/";
+  },
+  decide(form, type) {
+    const reason = (type === "reject" && form.elements.reason.value) || undefined;
+    let decision = JSON.stringify({ type, reason, question: form.dataset.question });
+    if (type === "edit") decision = `${decision.slice(0, -1)}, "arguments": ${editedArguments(form)}}`;
+    return send(form, `{"decisions": {${JSON.stringify(form.dataset.call)}: ${decision}}}`);
+  },
+  async fork(form) {
+    const changed = [...form.querySelectorAll("textarea")].filter((f) => f.value !== f.defaultValue);
+    if (changed.length > 1) throw new Error("Change one result at a time.");
+    const [field] = changed;
+    const edit = field ? { [field.name]: field.value, call_id: field.dataset.call || undefined } : {};
+    visit(await send(form, JSON.stringify({ at: Number(form.dataset.at), ...edit })));
+  },
+};
+
+async function act(form, choice) {
+  if (form.ariaBusy) return;
+  const problem = form.querySelector(".problem");
+  form.ariaBusy = "true";
+  problem.textContent = "";
+  try {
+    await actions[form.dataset.action](form, choice);
+    if (!["start", "fork", "remove"].includes(form.dataset.action)) await refresh();
+    if (!form.isConnected) document.querySelector(".composer textarea")?.focus({ preventScroll: true });
+  } catch (error) {
+    problem.textContent = error.message;
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
+function show(form, mode) {
+  for (const part of form.querySelectorAll("[data-in]")) part.hidden = !part.dataset.in.includes(mode);
+  form.querySelector(".problem").textContent = "";
+  // Back in the first mode, the focus must not land on Approve, one key press from sending.
+  const first = mode === "deciding" ? "[data-show]" : ":is(input, textarea)";
+  form.querySelector(`[data-in]:not([hidden]) ${first}`).focus();
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.dataset.action) return;
+  event.preventDefault();
+  // A card is submitted only by Enter in the reason for a rejection.
+  act(form, "reject");
+});
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest(".decision button");
+  if (button?.dataset.show) show(button.form, button.dataset.show);
+  else if (button) act(button.form, button.value);
+});
+
+document.addEventListener("keydown", (event) => {
+  const sends = event.key === "Enter" && !event.shiftKey && !event.isComposing;
+  if (sends && event.target.matches(".composer textarea")) {
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  }
+});

@@ -1,0 +1,94 @@
+// Keeps the page in step with the server. The server draws it; this only swaps what has changed.
+
+const IDLE_MILLISECONDS = 3000;
+const drawnAs = new WeakMap();
+const draft = document.getElementById("draft");
+let events = null;
+let refreshing = null;
+let isStale = false;
+
+// Parts that the server drew the same stay as they are, with their focus and what was typed.
+function reconcile(region, fresh) {
+  const old = [...region.children];
+  const wanted = [...fresh.children].map((part) => {
+    const at = old.findIndex((each) => drawnAs.get(each) === part.outerHTML);
+    if (at >= 0) return old.splice(at, 1)[0];
+    drawnAs.set(part, part.outerHTML);
+    return part;
+  });
+  for (const part of old) part.remove();
+  wanted.forEach((part, at) => {
+    if (region.children[at] !== part) region.insertBefore(part, region.children[at] ?? null);
+  });
+}
+
+function keepingTheEndInView(change) {
+  const end = document.querySelector("#standing");
+  const wasInView = end && end.getBoundingClientRect().bottom < innerHeight + 40;
+  change();
+  if (wasInView) end.scrollIntoView({ block: "nearest" });
+}
+
+async function redraw() {
+  const reply = await fetch(location.href).catch(() => null);
+  document.getElementById("offline").hidden = Boolean(reply) && reply.status < 500;
+  if (reply?.redirected || reply?.status === 404) return location.reload();
+  if (!reply?.ok) return;
+  const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
+  keepingTheEndInView(() => {
+    for (const region of document.querySelectorAll("[data-live]")) {
+      reconcile(region, fresh.getElementById(region.id));
+    }
+    listen();
+  });
+}
+
+export function refresh() {
+  isStale = true;
+  refreshing ??= (async () => {
+    try {
+      while (isStale) {
+        isStale = false;
+        await redraw();
+      }
+    } finally {
+      refreshing = null;
+    }
+  })();
+  return refreshing;
+}
+
+function isDrawn(messageId) {
+  return [...document.querySelectorAll("#steps > li")].some((each) => each.dataset.key === messageId);
+}
+
+function write(delta) {
+  const isNew = draft.dataset.key !== delta.id;
+  draft.dataset.key = delta.id;
+  draft.hidden = isDrawn(delta.id);
+  for (const part of draft.querySelectorAll("[data-part]")) {
+    part.textContent = (isNew ? "" : part.textContent) + delta[part.dataset.part];
+  }
+}
+
+function listen() {
+  const address = document.querySelector("[data-events]")?.dataset.events;
+  if (draft && (!address || isDrawn(draft.dataset.key))) draft.hidden = true;
+  if (!address || (events && events.readyState !== EventSource.CLOSED)) return;
+  delete draft.dataset.key;
+  events = new EventSource(address);
+  events.addEventListener("message", refresh);
+  events.addEventListener("delta", (event) => keepingTheEndInView(() => write(JSON.parse(event.data))));
+  events.addEventListener("status", (event) => {
+    if (JSON.parse(event.data).status !== "running") event.target.close();
+    refresh();
+  });
+}
+
+const regions = document.querySelectorAll("[data-live]");
+for (const region of regions) {
+  for (const part of region.children) drawnAs.set(part, part.outerHTML);
+}
+if (regions.length) setInterval(() => document.hidden || refresh(), IDLE_MILLISECONDS);
+document.getElementById("standing")?.scrollIntoView({ block: "nearest" });
+listen();
