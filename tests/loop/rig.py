@@ -1,6 +1,9 @@
 """An agent with a few tools, on a real client, against the strict stand-in provider."""
 
-from contextlib import ExitStack
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import certifi
@@ -132,3 +135,19 @@ def rig(serve):
         return Rig(provider, client, mode, tools, model or {}, options)
 
     return build
+
+
+@contextmanager
+def interruptible(program, *arguments):
+    """A Python process that hears Ctrl-C, even if the tests were started in the background."""
+    with subprocess.Popen(
+        [sys.executable, "-c", program, *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -8,7 +8,7 @@ import pytest
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from tests.loop.rig import everywhere
+from tests.loop.rig import across
 from tests.support.modes import ainvoke, astream, invoke, says, stream
 from tests.support.provider import Fails, Says, tokens_in
 from thinkact import Limits, ModelFailure, create_agent, tool
@@ -104,15 +104,15 @@ def test_old_results_are_shrunk_before_anything_is_summarised(windowed):
     assert not any(map(is_summary_request, agent.requests))
 
 
-@everywhere()
-def test_compaction_never_parts_a_call_from_its_result(windowed, client, mode):
-    numbers = count(step=3)
+@across({"parallel": 3})
+def test_compaction_never_parts_a_call_from_its_result(windowed, case, client, mode):
+    numbers = count(step=case)
 
     def reply(body):
         if is_summary_request(body):
             return "A summary."
         first = next(numbers)
-        calls = [call("page", n=first + n) for n in range(3)]
+        calls = [call("page", n=first + n) for n in range(case)]
         return ["Next. " * 150, *calls] if first < 15 else "Read."
 
     agent = windowed(reply, 2500, client, mode=mode)

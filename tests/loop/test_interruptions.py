@@ -2,13 +2,11 @@
 
 import asyncio
 import signal
-import subprocess
-import sys
 import threading
 
 import pytest
 
-from tests.loop.rig import CLIENTS
+from tests.loop.rig import CLIENTS, interruptible
 from tests.support.modes import on, says
 from tests.support.provider import Hangs
 from thinkact import tool
@@ -45,22 +43,13 @@ print(*(each.text for each in state["messages"]), sep="\\n")
 def test_after_ctrl_c_the_thread_goes_on_and_the_process_exits(serve, form):
     hangs = Hangs()
     provider = serve([call("hang"), hangs, "Still here."])
-    with subprocess.Popen(
-        [sys.executable, "-c", PROGRAM, provider.url, form],
-        stdout=subprocess.PIPE,
-        text=True,
-        # A test run that was started in the background ignores the signal, and passes that on.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            assert process.stdout.readline() == "hanging\n"
-            process.send_signal(signal.SIGINT)
-            assert hangs.reached.wait(60)
-            process.send_signal(signal.SIGINT)
-            # The tool and the request are still hanging.
-            output, _ = process.communicate(timeout=60)
-        finally:
-            process.kill()
+    with interruptible(PROGRAM, provider.url, form) as process:
+        assert process.stdout.readline() == "hanging\n"
+        process.send_signal(signal.SIGINT)
+        assert hangs.reached.wait(60)
+        process.send_signal(signal.SIGINT)
+        # The tool and the request are still hanging.
+        output, _ = process.communicate(timeout=60)
     assert process.returncode == 0
     assert "interrupted during this call" in output
     assert output.endswith("Still here.\n")

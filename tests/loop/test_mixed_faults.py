@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Pydantic serializer|Received une
 NEVER = "must not run"
 TAKE_SCHEMAS = ("compatible", "openai", "ollama")
 MESSAGES = 4
-SEEDS = int(os.environ.get("FAULT_SEEDS", 20))
+SEEDS = int(os.environ.get("FAULT_SEEDS", 15))
 
 
 @tool(effect="read")

@@ -2,14 +2,14 @@
 
 import json
 import signal
-import subprocess
-import sys
 from typing import Literal
 
 import httpx
 import pytest
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
+from tests.loop.rig import interruptible
 from tests.support.modes import says
 from thinkact import Limits, ModelFailure, create_agent, load_model, tool, wrap_model
 from thinkact.testing import call
@@ -27,7 +27,7 @@ for _ in create_agent(model).stream({{"messages": "Count."}}, stream_mode="messa
 @pytest.fixture(scope="module")
 def model():
     # Several threads wait for each other by spinning, which is slow beside other tests.
-    return load_model(SPEC, context_tokens=1024, threads=1, max_tokens=60)
+    return load_model(SPEC, context_tokens=1024, threads=1, max_tokens=200)
 
 
 @tool(effect="read")
@@ -43,15 +43,20 @@ def short(model, tokens=1, **changes):
 
 
 def test_an_agent_calls_a_tool_although_the_chat_template_has_none(model):
-    assert wrap_model(model).chosen_protocol() == "json"
-    agent = create_agent(model, [weather], limits=Limits(model_calls=2))
-    state = agent.invoke(says("What is the weather in Oslo? Call the weather tool."))
-    assert state["stop_reason"] in ("answered", "model_calls", "length")
-    assert state["messages"][-1].text
+    @wrap_model_call
+    def insist(request, handler):
+        # Left to itself, a model this small may decline.
+        is_first = len(request.messages) == 1
+        return handler(request.override(tool_choice="any") if is_first else request)
+
+    agent = create_agent(model, [weather], middleware=[insist], limits=Limits(model_calls=1))
+    state = agent.invoke(says("What is the weather in Oslo?"))
+    assert state["messages"][2].text in ("Rain in Oslo.", "Rain in Lima.")
+    assert state["stop_reason"] == "model_calls"
 
 
-@pytest.mark.parametrize("family", ["smollm2", "qwen3", "other"])
-def test_each_familys_grammar_gives_a_valid_call(model, family):
+@pytest.mark.parametrize("family", ["qwen3", "other"])
+def test_the_other_families_grammars_give_a_valid_call(model, family):
     named = wrap_model(short(model, 120, model_name=family))
     step = named.bind_tools([weather], tool_choice="any").invoke("Weather in Lima?")
     assert {each["name"] for each in step.tool_calls} == {"weather"}
@@ -123,18 +128,9 @@ def test_a_prompt_that_does_not_fit_is_a_context_error(model):
 
 
 def test_ctrl_c_ends_the_process_while_the_engine_is_writing(model):
-    with subprocess.Popen(
-        [sys.executable, "-c", PROGRAM],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            assert process.stdout.readline() == "writing\n"
-            process.send_signal(signal.SIGINT)
-            # The whole reply would take minutes.
-            _, errors = process.communicate(timeout=60)
-        finally:
-            process.kill()
+    with interruptible(PROGRAM) as process:
+        assert process.stdout.readline() == "writing\n"
+        process.send_signal(signal.SIGINT)
+        # The whole reply would take minutes.
+        _, errors = process.communicate(timeout=60)
     assert (process.returncode, errors.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")

@@ -25,6 +25,9 @@ def defused(message: BaseMessage, template: str) -> BaseMessage:
     """`message` without the tokens of common templates and of `template`, the model's own."""
     if isinstance(message, SystemMessage):
         return message
+    # The whole thread passes here at every step, and almost none of it holds a token.
+    if not _tokens(template).search(f"{message.content}{getattr(message, 'tool_calls', '')}"):
+        return message
     defuse = partial(_tokens(template).sub, lambda found: found[0][0] + _BREAK + found[0][1:])
     # Other blocks hold images or signed thoughts, which must go back as they came.
     content = message.content
@@ -35,8 +38,7 @@ def defused(message: BaseMessage, template: str) -> BaseMessage:
     }
     if isinstance(message, AIMessage):
         changes["tool_calls"] = _in_strings(message.tool_calls, defuse)
-    is_same = all(getattr(message, name) == value for name, value in changes.items())
-    return message if is_same else message.model_copy(update=changes)
+    return message.model_copy(update=changes)
 
 
 def restored(value: Any) -> Any:
