@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.journal.processes import started
+from tests.support.processes import started
 from tests.support.provider import Provider
 from thinkact.cli.app import main
 from thinkact.testing import call

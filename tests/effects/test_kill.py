@@ -10,8 +10,8 @@ import pytest
 from langgraph.types import Command
 
 from tests.effects.world import World, agent, decide, hand_built, send, waiting
-from tests.journal.processes import exit_code_of
 from tests.support.modes import ainvoke, invoke, on, says
+from tests.support.processes import exit_code_of
 from thinkact import open_journal, tool
 from thinkact.runs.result import read_result
 from thinkact.testing import ScriptedModel, call

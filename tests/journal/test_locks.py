@@ -10,8 +10,8 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.journal.graphs import echo, stored_bodies, texts
-from tests.journal.processes import CONTEXT, started
 from tests.support.modes import on, says
+from tests.support.processes import CONTEXT, started
 from thinkact import LockLost, ThreadBusy, create_agent, durable, open_journal, tool
 from thinkact.journal.contract import holding
 from thinkact.testing import ScriptedModel, call

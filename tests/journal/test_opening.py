@@ -13,9 +13,9 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from tests.journal.graphs import echo, texts
-from tests.journal.processes import CONTEXT, exit_code_of, started
 from tests.support.modes import on, says
 from tests.support.postgres import free_port
+from tests.support.processes import CONTEXT, exit_code_of, started
 from thinkact import JournalError, SetupError, create_agent, durable, open_journal, tool
 from thinkact.journal import tables
 from thinkact.testing import ScriptedModel, call

@@ -17,8 +17,6 @@ from thinkact import Limits, SetupError, create_agent, open_journal, tool
 from thinkact.journal.blobs import _decompressed
 from thinkact.testing import ScriptedModel, call
 
-ROOM_FOR_SPANS = 250_000
-
 
 def noise(number, size=1024):
     return base64.b64encode(random.Random(number).randbytes(size * 3 // 4)).decode()
@@ -42,14 +40,15 @@ def files_of(path):
     return [each for each in path.parent.rglob("*") if each.is_file()]
 
 
-def test_300_steps_with_1_kb_results_leave_room_within_the_bound(path):
+def test_300_steps_with_1_kb_results_stay_within_the_bound(path):
     model = ScriptedModel([*(call("read_page", number=n) for n in range(300)), "Done."])
     limits = Limits(model_calls=None, context_tokens=10**9)
     with open_journal(path) as journal:
         agent = create_agent(model, [read_page], checkpointer=journal, limits=limits)
         state = agent.invoke(says("Read them all."), on("t"))
-        assert sum(each.stat().st_size for each in files_of(path)) < 1_500_000 - ROOM_FOR_SPANS
+        assert sum(each.stat().st_size for each in files_of(path)) < 1_500_000
         assert row_counts(journal)["effects"] == 300
+        assert len(journal.spans.of("t")) == 902
     with open_journal(path) as journal:
         assert journal.get(on("t"))["channel_values"]["messages"] == state["messages"]
     assert len(state["messages"]) == 602

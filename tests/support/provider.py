@@ -9,6 +9,7 @@ function from the request's body to any of those.
 
 import json
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -62,6 +63,14 @@ class Hangs:
 
 
 @dataclass
+class Pauses:
+    """A stream that stops half way through `reply`, until `go_on` is set."""
+
+    reply: Any
+    go_on: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass
 class Verbatim:
     body: str
     status: int = 200
@@ -82,7 +91,7 @@ class Provider:
         self.login: Fails | None = None
         self.requests, self.headers, self.rejected, self.token_requests = [], [], [], []
         self._mutex, self.closed = threading.Lock(), threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/v1"
@@ -131,7 +140,7 @@ class Provider:
                 return Fails(400, str(error))
             reply = self.replies if callable(self.replies) else self.replies.pop(0)
         reply = reply(body) if callable(reply) else reply
-        if isinstance(reply, Breaks):
+        if isinstance(reply, Breaks | Pauses):
             return replace(reply, reply=_in_full(reply.reply, body, number))
         is_special = isinstance(reply, Fails | Hangs | Verbatim)
         return reply if is_special else _in_full(reply, body, number)
@@ -157,6 +166,10 @@ def _in_full(reply, body, number):
         finish=reply.finish or ("tool_calls" if calls else "stop"),
         input_tokens=reply.input_tokens or tokens_in(body),
     )
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -187,6 +200,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(reply.status, reply.body, {"Content-Type": reply.content_type})
         if isinstance(reply, Fails):
             return self._send(reply.status, json.dumps(wire.error(reply)), reply.headers)
+        if isinstance(reply, Pauses):
+            return self._send_in_halves(wire, reply)
         broken = reply if isinstance(reply, Breaks) else None
         says = broken.reply if broken else reply
         if not body.get("stream"):
@@ -198,6 +213,15 @@ class _Handler(BaseHTTPRequestHandler):
             {"Content-Type": wire.stream_type},
             missing=bool(broken and not broken.cleanly),
         )
+
+    def _send_in_halves(self, wire, pauses):
+        events, end = wire.stream(pauses.reply)
+        half = len(events) // 2 + 1
+        rest = "".join(events[half:] + end).encode()
+        self._send(200, "".join(events[:half]), {"Content-Type": wire.stream_type}, len(rest))
+        pauses.go_on.wait(60)
+        with suppress(ConnectionError):
+            self.wfile.write(rest)
 
     def _send(self, status, text, headers=(), missing=0):
         data = text.encode()

@@ -58,9 +58,10 @@ class Hosting:
                 raise SetupError(
                     "A worker needs a postgresql:// journal. With SQLite, serve does the work."
                 )
-            set_up_logs()
             journal.locks.expire_when_silent()
-            asyncio.run(self._host(self._worker(journal), users, listener))
+            worker = self._worker(journal)
+            set_up_logs()
+            asyncio.run(self._host(worker, users, listener))
 
     @contextmanager
     def _socket(self) -> Iterator[socket.socket | None]:

@@ -13,6 +13,8 @@ CONTEXT.set_forkserver_preload(
         "thinkact.cli.agent_commands",
         "thinkact.cli.app",
         "thinkact.models.completions",
+        "thinkact.runs.queue",
+        "thinkact.server.hosting",
         "thinkact.tools.mail",
     ]
 )

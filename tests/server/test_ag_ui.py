@@ -1,0 +1,104 @@
+import json
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.support.provider import Fails, Pauses, Says
+from tests.support.serving import until
+from thinkact.testing import call
+
+MAIL = call("send_email", to="a@example.com", subject="Hello", body="First draft")
+LONG = "One, two, three, four, five, six, seven, eight, nine and ten."
+
+
+@pytest.fixture(scope="module")
+def client_folder(tmp_path_factory):
+    if not shutil.which("npm"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Node.js is not installed")
+    folder = shutil.copytree(
+        Path(__file__).parent / "ag_ui_client", tmp_path_factory.mktemp("a") / "c"
+    )
+    options = ["--no-audit", "--no-fund", "--ignore-scripts", "--prefer-offline"]
+    subprocess.run(["npm", "install", *options], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def talk(client_folder, server, thread):
+    def take(*turns):
+        command = ["node", "talk.js", f"{server.url}/ag-ui", thread, json.dumps(turns)]
+        ran = subprocess.run(command, cwd=client_folder, capture_output=True, text=True)
+        assert (ran.returncode, ran.stderr) == (0, "")
+        return [json.loads(line) for line in ran.stdout.splitlines()]
+
+    return take
+
+
+def of_type(turn, kind):
+    return [each for each in turn["events"] if each["type"] == kind]
+
+
+def test_a_chat_with_a_thought_a_call_and_a_streamed_answer(talk, server, model, thread):
+    slow = Pauses(LONG)
+
+    def let_it_end():
+        until(lambda: server.http.get(f"/api/threads/{thread}").is_success)
+        next(each for each in server.events(thread) if LONG[:9] in each["data"].get("text", ""))
+        threading.Timer(0.5, slow.go_on.set).start()
+
+    threading.Thread(target=let_it_end, daemon=True).start()
+    step = Says(thought="Add them.", calls=[call("calculate", expression="2 + 2")])
+    first, second = talk(model.task(thread, step, slow), "Thanks.")
+    assert "".join(each["delta"] for each in of_type(first, "TEXT_MESSAGE_CONTENT")) == LONG
+    assert [each["content"] for each in of_type(first, "TOOL_CALL_RESULT")] == ["4"]
+    assert [(each["role"], each["content"]) for each in second["messages"]] == [
+        ("user", thread),
+        ("reasoning", "Add them."),
+        ("assistant", ""),
+        ("tool", "4"),
+        ("assistant", LONG),
+        ("user", "Thanks."),
+        ("assistant", "You said: Thanks."),
+    ]
+
+
+EDITED = {**MAIL["args"], "body": "Second draft"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "sent"),
+    [
+        ({"status": "resolved", "payload": {"approved": True}}, ["First draft"]),
+        (
+            {"status": "resolved", "payload": {"type": "edit", "arguments": EDITED}},
+            ["Second draft"],
+        ),
+        ({"status": "cancelled"}, []),
+    ],
+)
+def test_a_waiting_call_is_an_interrupt(answer, sent, talk, model, mails):
+    paused, resumed = talk(model.task("Mail.", MAIL, "Sent."), answer)
+    (interrupt,) = paused["events"][-1]["outcome"]["interrupts"]
+    assert interrupt["toolCallId"] == of_type(paused, "TOOL_CALL_START")[0]["toolCallId"]
+    assert resumed["events"][-1]["outcome"] == {"type": "success"}
+    assert [each.get_content().strip() for each in mails] == sent
+
+
+def test_a_failure_is_a_run_error(talk, model, thread):
+    (turn,) = talk(model.task(thread, Fails(401)))
+    assert turn["events"][-1]["type"] == "RUN_ERROR"
+
+
+def test_the_same_run_sent_again_adds_nothing(server, thread):
+    body = {
+        "threadId": thread,
+        "runId": "r",
+        "messages": [{"id": "m", "role": "user", "content": "Hi."}],
+    }
+    for _ in range(2):
+        assert "You said: Hi." in server.http.post("/ag-ui", json=body).text
+    assert len(server.get(f"{thread}/history")["items"]) == 2

@@ -1,0 +1,194 @@
+"""The page, in headless Chromium. Set PAGE_SHOTS to a folder to keep a picture of each screen."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.provider import Hangs, Pauses, Says
+from tests.support.serving import Hosted
+from thinkact.testing import call
+
+TOP = "SELECT company, city, account_total FROM clients ORDER BY account_total DESC LIMIT 3"
+MAIL = call("send_email", to="finance@example.com", subject="Top clients", body="First draft")
+THOUGHT = "I need the clients with the largest accounts, so I will sort the table by that column."
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails on a script's error, a breach of the content policy, or a request that goes afar."""
+    faults = []
+    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on(
+            "console", lambda said: "Content Security" in said.text and faults.append(said.text)
+        )
+        page.on(
+            "request",
+            lambda r: r.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(r),
+        )
+        yield page
+    assert not faults
+
+
+def fits_every_screen(page, name):
+    for width, scheme in ((375, "dark"), (1200, "light")):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        if folder := os.environ.get("PAGE_SHOTS"):
+            page.screenshot(
+                path=Path(folder) / f"{name}-{width}.png", full_page=True, caret="initial"
+            )
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_ask_watch_edit_approve_restart_fork_and_compare(page, agent_flags, model, mails):
+    slow = Pauses(Says(thought=THOUGHT, calls=[call("run_sql", query=TOP)]))
+    task = model.task(
+        "Mail our top three clients to finance.", slow, MAIL, "I sent **three** names."
+    )
+    with Hosted("serve", *agent_flags) as server:
+        page.goto(server.url)
+        fits_every_screen(page, "empty")
+        page.get_by_label("A new task").fill(task)
+        page.keyboard.press("Enter")
+        expect(page.locator("#draft")).to_contain_text(THOUGHT[:20])
+        fits_every_screen(page, "streaming")
+        slow.go_on.set()
+        expect(page.get_by_role("columnheader", name="company")).to_be_visible()
+        expect(page.locator(".decision")).to_contain_text("First draft")
+        expect(page.locator(".graph .current text")).to_have_text("tools")
+        fits_every_screen(page, "approval")
+
+        button(page, "Edit").click()
+        page.get_by_label("body").fill("Second draft")
+        server.kill()
+        expect(page.locator("#offline")).to_be_visible()
+        server.restart()
+        expect(page.locator("#offline")).to_be_hidden()
+        fits_every_screen(page, "editing")
+        button(page, "Approve with these changes").click()
+        expect(page.locator(".prose strong")).to_have_text("three")
+        assert [each.get_content().strip() for each in mails] == ["Second draft"]
+        fits_every_screen(page, "answered")
+
+        page.get_by_role("link", name="Trace").click()
+        expect(page.locator(".span-model")).to_have_count(3)
+        expect(page.locator(".span-wait")).to_contain_text("approval: edit")
+        fits_every_screen(page, "trace")
+        page.get_by_role("link", name="step 3").click()
+        expect(page.locator(".prompt")).to_contain_text("You are a helpful assistant.")
+        fits_every_screen(page, "prompt")
+
+        page.get_by_role("link", name="Step 2").click()
+        page.get_by_label("The result of run_sql").fill("0 rows")
+        fits_every_screen(page, "fork")
+        model.task(task, slow, "There are no clients, so I sent nothing.")
+        button(page, "Fork and run").click()
+        expect(page.locator(".prose")).to_contain_text("sent nothing")
+        page.get_by_role("link", name="Compare").click()
+        expect(page.locator(".shared")).to_contain_text("the same 2 messages")
+        expect(page.locator(".sides section")).to_contain_text(["I sent three", "sent nothing"])
+        fits_every_screen(page, "compare")
+
+        page.get_by_role("link", name="Threads").click()
+        expect(page.locator(".threads .badge")).to_have_text(["answered"] * 2)
+        fits_every_screen(page, "threads")
+        page.get_by_label("Search the threads").fill("nothing")
+        page.keyboard.press("Enter")
+        expect(page.locator(".threads .badge")).to_have_count(1)
+    assert len(mails) == 1
+
+
+def test_the_inbox_settles_an_unknown_outcome_and_rejects(
+    page, agent_flags, model, mail_server, mails
+):
+    with Hosted("serve", *agent_flags, keys="ops:key-1") as server:
+        for name in ("first", "second"):
+            task = model.task(
+                f"Send the {name} mail.", MAIL, lambda b: b["messages"][-1]["content"]
+            )
+            server.ask(name, task, headers={"Authorization": "Bearer key-1"})
+        page.goto(f"{server.url}/inbox")
+        page.get_by_label("Your API key").fill("wrong")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("not known")
+        fits_every_screen(page, "login")
+        page.get_by_label("Your API key").fill("key-1")
+        page.keyboard.press("Enter")
+        expect(page.locator(".count")).to_have_text("2")
+
+        mail_server.drops_link_after_data = True
+        button(page, "Approve").first.click()
+        expect(page.locator(".unknown_outcome")).to_be_visible()
+        fits_every_screen(page, "inbox")
+        button(page, "It did").click()
+        expect(page.locator(".decision")).to_have_count(1)
+        button(page, "Reject").press("Enter")
+        page.keyboard.type("Wrong address")
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_contain_text("Nothing waits")
+        page.goto(f"{server.url}/threads/first")
+        expect(page.locator(".prose")).to_contain_text("Wrong address")
+        assert len(mails) == 1
+        button(page, "Sign out").click()
+        expect(page.get_by_label("Your API key")).to_be_visible()
+
+
+def test_a_run_is_stopped_and_the_thread_goes_on(page, server, model, thread):
+    server.ask(thread, "Hello.")
+    page.goto(f"{server.url}/threads/{thread}")
+    hang = Hangs()
+    page.get_by_label("Your message").fill(model.task("Take your time.", hang))
+    page.keyboard.press("Enter")
+    assert hang.reached.wait(60)
+    button(page, "Stop").click()
+    expect(page.locator(".ended")).to_contain_text("You stopped this run.")
+    fits_every_screen(page, "stopped")
+    model.task("Take your time.", "Done.")
+    button(page, "Resume").click()
+    expect(page.locator(".prose").last).to_have_text("Done.")
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Delete this thread").click()
+    page.wait_for_url(f"{server.url}/")
+    page.goto(f"{server.url}/threads/{thread}")
+    fits_every_screen(page, "missing")
+
+
+def test_text_stays_text(page, agent_flags, model, thinkact, tmp_path):
+    odd = '</textarea><img src=x onerror="document.title=1"> ![a](/a.png) [b](javascript:1) \u202e'
+    task = model.task(odd, [odd, call("run_sql", query=f"SELECT '{odd}' AS \"<i>\"")], odd)
+    with Hosted("serve", *agent_flags, "--journal", tmp_path / "j.db") as server:
+        server.ask("t", task)
+        assert "default-src 'none'" in server.http.get("/").headers["content-security-policy"]
+        thinkact("trace", "t", "--html", "t.html", "--journal", "j.db")
+        tails = ("", "/trace", "/steps/0", "/steps/2", "/steps/3")
+        for url in (
+            server.url,
+            *(f"{server.url}/threads/t{e}" for e in tails),
+            f"file://{tmp_path}/t.html",
+        ):
+            page.goto(url)
+            expect(page.locator("main")).to_contain_text("<img src=x")
+            expect(page.locator("main :is(img, i, script, [href^=javascript])")).to_have_count(0)
+            assert "\u202e" not in page.locator("main").inner_text()
+        fits_every_screen(page, "export")
