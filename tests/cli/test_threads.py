@@ -213,6 +213,9 @@ def test_a_fork_with_another_message_result_or_model(thinkact, run, provider, jo
     assert last_request(provider) == ["Say one."]
     thinkact("fork", "t", "--at", 2, "--result", "43", "--thread", "other", *where)
     assert last_request(provider)[2:] == ["43"]
+    provider.replies += ["Four."]
+    thinkact("fork", "t", "--at", 1, "--arguments", '{"expression": "1 + 1"}', *where)
+    assert last_request(provider)[2:] == ["2"]
     thinkact("fork", "t", "--at", 4, "--model", "larger", *where)
     assert provider.requests[-1]["model"] == "larger"
     assert last_request(provider)[3:] == ["It is 42.", "Sure?"]
@@ -253,7 +256,11 @@ def test_a_wrong_fork_makes_no_thread(thinkact, run):
         (["--at", 1, "--message", "Hi"], "step 1 is not one"),
         (["--at", 0, "--message", " "], "empty"),
         (["--at", 0, "--result", "1"], "step 0 is not one"),
-        (["--at", 0, "--result", "1", "--message", "Hi"], "not both"),
+        (["--at", 0, "--result", "1", "--message", "Hi"], "one edit"),
+        (["--at", 0, "--arguments", "{}"], "step 0 makes none"),
+        (["--at", 1, "--arguments", "{}"], "with --call"),
+        (["--at", 1, "--arguments", "[]"], "a JSON object"),
+        (["--at", 1, "--arguments", "{"], "not valid JSON"),
         (["--at", 2, "--result", "1"], "with --call"),
         (["--at", 2, "--call", "x"], "with --result"),
         (["--thread", "t"], "exists already"),

@@ -154,7 +154,7 @@ def test_the_model_is_told_of_an_edit_and_cannot_make_the_original(world, effect
     graph, state = paused(world, [send(), send(), "Done."], tool=world.tool(effect))
     graph.invoke(decide(state, "edit", arguments={"to": "bob"}), THREAD)
     assert world.sent == ["bob"]
-    assert world.told[0].startswith("The user changed this call's arguments to {'to': 'bob'}.")
+    assert world.told[0].startswith('The user changed this call\'s arguments to {"to": "bob"}.')
     assert world.told[0].endswith("Sent to bob.")
     assert "the user replaced this call" in world.told[1]
 

@@ -47,6 +47,7 @@ def page(browser):
 
 
 def fits_every_screen(page, name):
+    page.evaluate("scrollTo(0, 0)")
     for width, scheme in ((375, "dark"), (1200, "light")):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)
@@ -152,6 +153,19 @@ def test_the_inbox_settles_an_unknown_outcome_and_rejects(
         assert len(mails) == 1
         button(page, "Sign out").click()
         expect(page.get_by_label("Your API key")).to_be_visible()
+
+
+def test_a_fork_with_other_arguments(page, server, model, thread):
+    sum_ = call("calculate", expression="2 + 2")
+    server.ask(thread, model.task(thread, sum_, lambda body: body["messages"][-1]["content"]))
+    page.goto(f"{server.url}/threads/{thread}/steps/1")
+    page.get_by_label("The arguments of calculate").fill('{"expression": ')
+    button(page, "Fork and run").click()
+    expect(page.get_by_role("alert")).to_contain_text("not valid JSON")
+    fits_every_screen(page, "arguments")
+    page.get_by_label("The arguments of calculate").fill('{"expression": "2 + 3"}')
+    button(page, "Fork and run").click()
+    expect(page.locator(".prose")).to_have_text("5")
 
 
 def test_a_run_is_stopped_and_the_thread_goes_on(page, server, model, thread):

@@ -141,13 +141,10 @@ def test_threads_are_listed_searched_and_deleted(server, thread):
     assert server.http.get(f"/api/threads/{names[0]}").status_code == 404
 
 
-def test_odd_text_is_carried(server, model, thread):
-    body = r'{"message": "nul \u0000 half \ud800"}'
-    headers = {"Content-Type": "application/json"}
-    server.http.post(
-        f"/api/threads/{thread}/runs", content=body, headers=headers
-    ).raise_for_status()
-    assert server.at_rest(thread)["answer"] == "You said: nul \ufffd half \ufffd"
+def test_nul_is_carried_and_half_a_character_refused(server, thread):
+    assert server.ask(thread, "a\0b")["answer"] == "You said: a\ufffdb"
+    half = {"content": r'{"message": "\ud800"}', "headers": {"Content-Type": "application/json"}}
+    assert "unicode" in server.post(f"{thread}/runs", status=422, **half)["detail"]
 
 
 def test_a_run_is_picked_up_after_a_kill(server, model, thread):

@@ -79,7 +79,7 @@ def resume(thread: str, flags: dict[str, Any], decisions: Decisions, as_json: bo
 def fork(
     source: str,
     at: int | None,
-    edit: dict[str, str | None],
+    edit: dict[str, Any],
     flags: dict[str, Any],
     thread: str | None,
     as_json: bool,

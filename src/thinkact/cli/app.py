@@ -92,15 +92,19 @@ def fork(
     ] = None,
     message: Annotated[str | None, typer.Option(help="Replaces that step's user message.")] = None,
     result: Annotated[str | None, typer.Option(help="Replaces that step's tool result.")] = None,
-    call: Annotated[str | None, typer.Option(metavar="ID", help="Which of its results.")] = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Replaces the arguments of that step's call.")
+    ] = None,
+    call: Annotated[str | None, typer.Option(metavar="ID", help="Which of its calls.")] = None,
     thread: Thread = None,
     as_json: Json = False,
 ) -> None:
     """Start a new thread from an earlier step, and run it."""
     with reported(as_json, thread):
-        from thinkact.cli import agent_commands
+        from thinkact.cli import agent_commands, deciding
 
-        edit = {"message": message, "result": result, "call_id": call}
+        changed = None if arguments is None else deciding.read_arguments(arguments)
+        edit = {"message": message, "result": result, "arguments": changed, "call_id": call}
         agent_commands.fork(source, at, edit, flags, thread, as_json)
 
 

@@ -39,11 +39,11 @@ def from_flags(
     if reason and not any("reason" in each for each in decisions.values()):
         raise SetupError("--reason goes with --reject or --done.")
     for call_id, text in zip(edits, arguments, strict=True):
-        decisions[call_id]["arguments"] = _arguments(text)
+        decisions[call_id]["arguments"] = read_arguments(text)
     return decisions
 
 
-def _arguments(text: str) -> Any:
+def read_arguments(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError as error:
@@ -94,7 +94,7 @@ def ask(display: Display, pending: dict[str, Any]) -> dict[str, Any] | None:
                 return None
             if keys.get(key) == "edit":
                 text = read_line("Arguments: ", printable_json(pending["arguments"]))
-                return {"type": "edit", "arguments": _arguments(text)}
+                return {"type": "edit", "arguments": read_arguments(text)}
             if key == "n" and key in keys:
                 return {"type": "reject", "reason": read_line("Why (optional): ")}
             if key in keys:

@@ -1,5 +1,6 @@
 """What the model is told about a call."""
 
+import json
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -109,8 +110,9 @@ def presentable(result: Any, effect: Effect, size: int) -> Any:
 def _noting_edit(result: ToolMessage, effect: Effect) -> ToolMessage:
     if effect.performs == effect.asked:
         return result
+    arguments = json.dumps(effect.arguments, ensure_ascii=False, default=str)
     note = (
-        f"The user changed this call's arguments to {shorten(str(effect.arguments), _LONGEST_NOTE)}"
+        f"The user changed this call's arguments to {shorten(arguments, _LONGEST_NOTE)}"
         ". That is what the user wants, so do not make the original call.\n"
     )
     noted = with_text(result, note + result.text)

@@ -29,6 +29,7 @@ class ThreadInfo:
     name: str
     updated: datetime
     cursor: str
+    is_fork: bool
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Listing:
     ) -> list[ThreadInfo]:
         """`with_accepted` adds those that a server has made and no worker has begun."""
         order = threads.c.updated, threads.c.id
-        query = sa.select(threads.c.name, *order).where(starts_with(prefix))
+        query = sa.select(threads.c.name, *order, threads.c.origin).where(starts_with(prefix))
         query = query.where(HAS_CHECKPOINTS | _HAS_REQUESTS if with_accepted else HAS_CHECKPOINTS)
         if cursor:
             at, _, number = cursor.partition("-")
@@ -58,8 +59,10 @@ class Listing:
         with self.database.reading() as connection:
             rows = connection.execute(query.order_by(*(each.desc() for each in order)).limit(limit))
             return [
-                ThreadInfo(name, datetime.fromtimestamp(at, UTC), f"{at:.9f}-{number}")
-                for name, at, number in rows
+                ThreadInfo(
+                    name, datetime.fromtimestamp(at, UTC), f"{at:.9f}-{number}", bool(origin)
+                )
+                for name, at, number, origin in rows
             ]
 
     def unused_since(self, moment: float) -> list[str]:

@@ -7,7 +7,6 @@ from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
-from langchain_core.messages import LC_AUTO_PREFIX, BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from thinkact.journal.blobs import Blobs, from_body, to_body
@@ -82,27 +81,13 @@ def _body(span: Span, values: Values, last_prompt: StoredList) -> bytes:
         # Apart from the system prompt, the list lines up with the thread's and shares its nodes.
         system = list(takewhile(lambda each: each.type == "system", prompt.messages))
         record += [
-            values.store(_steady(system, [])),
-            values.store(
-                _steady(prompt.messages[len(system) :], last_prompt.messages), last_prompt
-            ),
+            # LangChain gives it a new id at each step.
+            values.store([each.model_copy(update={"id": None}) for each in system]),
+            values.store(prompt.messages[len(system) :], last_prompt),
             values.store(json.dumps(_without_secrets(prompt.options), default=_named)),
             values.store(prompt.reply),
         ]
     return to_body(record)
-
-
-def _steady(messages: list[BaseMessage], earlier: list[BaseMessage]) -> list[BaseMessage]:
-    """Without the id that LangChain makes up for a new message, which would differ at each step."""
-    steady = []
-    for position, message in enumerate(messages):
-        if (message.id or "").startswith(LC_AUTO_PREFIX):
-            message = message.model_copy(update={"id": None})
-            message = (
-                earlier[position] if earlier[position : position + 1] == [message] else message
-            )
-        steady.append(message)
-    return steady
 
 
 def _without_secrets(options: dict[str, Any]) -> dict[str, Any]:

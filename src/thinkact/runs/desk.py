@@ -48,6 +48,7 @@ class Listed:
             "status": result.status,
             "updated": self.info.updated.isoformat(timespec="seconds"),
             "task": one_line(next(iter([*asked, *self.standing.queued]), ""), 200),
+            "is_fork": self.info.is_fork,
             "pending": [{**each.value, "question": each.id} for each in result.questions],
         }
 
@@ -142,7 +143,7 @@ class Desk:
         self.journal.requests.cancel(self.stored_name(thread))
         self.announce(self.stored_name(thread))
 
-    def fork(self, source: str, target: str | None, at: int | None, **edit: str | None) -> str:
+    def fork(self, source: str, target: str | None, at: int | None, **edit: Any) -> str:
         asked = ("fork", source, target, at, edit)
         if earlier := self._repeated(asked):
             return earlier

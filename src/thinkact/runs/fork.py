@@ -1,6 +1,7 @@
 """A new thread from an earlier step of another."""
 
 from collections.abc import Callable
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -27,9 +28,10 @@ def fork(
     *,
     message: str | None = None,
     result: str | None = None,
+    arguments: Any = None,
     call_id: str | None = None,
 ) -> None:
-    """Make `target` from `source` up to step `at`, whose text may be replaced."""
+    """Make `target` from `source` up to step `at`, whose message, result or call may be edited."""
     latest = read_result(journal, source)
     steps = steps_of(latest.messages)
     if not steps:
@@ -39,7 +41,7 @@ def fork(
         raise SetupError(
             f"There is no step {at}: the thread's steps go from 0 to {len(steps) - 1}."
         )
-    edits = {each.id: each for each in _edits(steps[at], at, message, result, call_id)}
+    edits = {each.id: each for each in _edits(steps[at], at, message, result, arguments, call_id)}
     kept = [edits.get(each.id, each) for step in steps[: at + 1] for each in step]
     origin = first_holding(journal, source, latest.checkpoint or "", kept[-1])
     agent = get_agent()  # Only now, since its model can take minutes to fetch.
@@ -59,26 +61,57 @@ def _author(messages: list[BaseMessage]) -> str:
 
 
 def _edits(
-    step: list[BaseMessage], at: int, message: str | None, result: str | None, call_id: str | None
+    step: list[BaseMessage],
+    at: int,
+    message: str | None,
+    result: str | None,
+    arguments: Any,
+    call_id: str | None,
 ) -> list[BaseMessage]:
-    if message is not None and result is not None:
-        raise SetupError("A step is a message or a result. Give --message or --result, not both.")
-    if call_id is not None and result is None:
-        raise SetupError("--call says which result to replace. Give the new one with --result.")
-    if message is not None:
-        if not isinstance(step[0], HumanMessage):
-            raise SetupError(f"--message replaces a user's message, and step {at} is not one.")
-        if not message.strip():
-            raise SetupError("The message is empty. Say what you want done.")
-        return [HumanMessage(sendable(message), id=step[0].id)]
-    if result is None:
+    if sum(each is not None for each in (message, result, arguments)) > 1:
+        raise SetupError("A step takes one edit. Give one of --message, --result and --arguments.")
+    if result is not None:
+        return [_with_result(step, at, result, call_id)]
+    if arguments is not None:
+        return [_with_arguments(step[0], at, arguments, call_id)]
+    if call_id is not None:
+        raise SetupError("--call says which call to edit. Use it with --result or --arguments.")
+    if message is None:
         return []
-    results = [each for each in step if isinstance(each, ToolMessage)]
-    chosen = [each for each in results if call_id in (None, each.tool_call_id)]
+    if not isinstance(step[0], HumanMessage):
+        raise SetupError(f"--message replaces a user's message, and step {at} is not one.")
+    if not message.strip():
+        raise SetupError("The message is empty. Say what you want done.")
+    return [HumanMessage(sendable(message), id=step[0].id)]
+
+
+def _with_result(step: list[BaseMessage], at: int, text: str, call_id: str | None) -> BaseMessage:
+    results = {each.tool_call_id: each for each in step if isinstance(each, ToolMessage)}
     if not results:
         raise SetupError(f"--result replaces a tool's result, and step {at} is not one.")
+    old = results[_chosen(list(results), call_id, at)]
+    edited = observation(old.tool_call_id, old.name or "", "success", text)
+    return edited.model_copy(update={"id": old.id})
+
+
+def _with_arguments(
+    reply: BaseMessage, at: int, arguments: Any, call_id: str | None
+) -> BaseMessage:
+    if not (isinstance(reply, AIMessage) and reply.tool_calls):
+        raise SetupError(f"--arguments replaces those of a call, and step {at} makes none.")
+    if not isinstance(arguments, dict):
+        raise SetupError('The arguments must be a JSON object, such as {"name": "value"}.')
+    chosen = _chosen([str(call["id"]) for call in reply.tool_calls], call_id, at)
+    calls = [
+        {**c, "args": sendable(arguments)} if c["id"] == chosen else c for c in reply.tool_calls
+    ]
+    return reply.model_copy(update={"tool_calls": calls})
+
+
+def _chosen(call_ids: list[str], wanted: str | None, at: int) -> str:
+    chosen = [each for each in call_ids if wanted in (None, each)]
     if len(chosen) != 1:
-        listed = ", ".join(each.tool_call_id for each in results)
-        raise SetupError(f"Say which result of step {at} to replace, with --call: {listed}.")
-    edited = observation(chosen[0].tool_call_id, chosen[0].name or "", "success", result)
-    return [edited.model_copy(update={"id": chosen[0].id})]
+        raise SetupError(
+            f"Say which call of step {at} to edit, with --call: {', '.join(call_ids)}."
+        )
+    return chosen[0]

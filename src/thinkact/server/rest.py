@@ -100,7 +100,7 @@ def cancel(desk: UsersDesk, thread: InPath) -> Json:
 @router.post("/threads/{thread}/forks", **_ACCEPTED)
 def fork(desk: IdempotentDesk, thread: InPath, body: shapes.NewFork) -> Json:
     """Start a new thread from a step of this one. `effects` lists what has happened already."""
-    edit = body.model_dump(include={"message", "result", "call_id"})
+    edit = body.model_dump(include={"message", "result", "arguments", "call_id"})
     made = desk.fork(thread, body.thread, body.at, **edit)
     return _latest_run(desk, made, 202, effects=desk.effects(made))
 

@@ -44,7 +44,8 @@ class NewFork(_Closed):
     thread: ThreadId | None = None
     message: str | None = Field(None, description="Replaces that step's user message.")
     result: str | None = Field(None, description="Replaces that step's tool result.")
-    call_id: str | None = Field(None, description="Which of its results.")
+    arguments: dict[str, Any] | None = Field(None, description="Replaces those of its call.")
+    call_id: str | None = Field(None, description="Which of its calls.")
 
 
 class Pending(BaseModel):

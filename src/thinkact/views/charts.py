@@ -91,8 +91,8 @@ def graph_drawing(edges: list[tuple[str, str, bool]]) -> dict[str, Any]:
     middles = {name: 18 + number * _NODE_GAP for number, name in enumerate(order)}
     paths = []
     for source, target, is_conditional in edges:
-        if source not in middles or target not in middles:
-            continue
+        if source not in middles or target not in middles or source == target:
+            continue  # An edge to itself would only blur the arrows that arrive there.
         start, end = middles[source], middles[target]
         if end - start == _NODE_GAP:
             path = f"M110 {start + 15}V{end - 17}"

@@ -27,18 +27,22 @@ function typedMessage(form) {
   return JSON.stringify({ message: form.elements.message.value });
 }
 
+function validJson(name, field) {
+  try {
+    JSON.parse(field.value);
+  } catch {
+    throw new Error(`${name} is not valid JSON.`);
+  }
+  return field.value;
+}
+
 // As JSON text, never as values: JavaScript would round a long number.
 function editedArguments(form) {
   const pairs = [...form.querySelectorAll("[data-exact]")].map((field) => {
     const { name, exact } = field.dataset;
     if (field.value === field.defaultValue) return `${name}: ${exact}`;
     if (exact.startsWith('"')) return `${name}: ${JSON.stringify(field.value)}`;
-    try {
-      JSON.parse(field.value);
-    } catch {
-      throw new Error(`${name} is not valid JSON.`);
-    }
-    return `${name}: ${field.value}`;
+    return `${name}: ${validJson(name, field)}`;
   });
   return `{${pairs.join(", ")}}`;
 }
@@ -63,10 +67,12 @@ const actions = {
   },
   async fork(form) {
     const changed = [...form.querySelectorAll("textarea")].filter((f) => f.value !== f.defaultValue);
-    if (changed.length > 1) throw new Error("Change one result at a time.");
+    if (changed.length > 1) throw new Error("Change one call at a time.");
     const [field] = changed;
-    const edit = field ? { [field.name]: field.value, call_id: field.dataset.call || undefined } : {};
-    visit(await send(form, JSON.stringify({ at: Number(form.dataset.at), ...edit })));
+    const body = JSON.stringify({ at: Number(form.dataset.at), call_id: field?.dataset.call || undefined });
+    if (!field) return visit(await send(form, body));
+    const value = field.name === "arguments" ? validJson("That", field) : JSON.stringify(field.value);
+    visit(await send(form, `${body.slice(0, -1)}, "${field.name}": ${value}}`));
   },
 };
 
