@@ -28,7 +28,8 @@ def free_port():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *, waits_for_disk=False):
+        self._fsync = "on" if waits_for_disk else "off"
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="thinkact-postgres-"))
 
@@ -44,11 +45,19 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync=off"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "-o", options, "-l", self._folder / "log")
 
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    @property
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
 
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"

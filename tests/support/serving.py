@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -44,6 +44,23 @@ def until(check, seconds=60):
     return found
 
 
+def short_silence():
+    """For `prepare`: a frozen process loses its locks after 3 s, so that tests need not wait."""
+    from thinkact.journal import locks
+
+    locks.SILENCE_SECONDS = 3
+
+
+@contextmanager
+def together(*hosted):
+    """Starts them all at once."""
+    with ExitStack() as stack:
+        for each in hosted:
+            each.start()
+            stack.push(each)
+        yield [each.ready() for each in hosted]
+
+
 def _main(arguments, environment, folder, log, prepare):
     from thinkact.cli.app import main
 
@@ -78,7 +95,8 @@ class Hosted:
 
     def __exit__(self, *_):
         self.kill()
-        print(self.log[-3000:])
+        if "PYTEST_CURRENT_TEST" in os.environ:
+            print(self.log[-3000:])
         self._folder.cleanup()
 
     def start(self):

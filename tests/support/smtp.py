@@ -1,5 +1,6 @@
 """A real SMTP server on loopback, which keeps what it is sent."""
 
+import asyncio
 from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
@@ -13,6 +14,7 @@ class MailServer:
         self.envelopes = []
         self.refused = set()
         self.drops_link_after_data = False
+        self.seconds_to_confirm = 0
         self.port = free_port()
         self.url = f"smtp://127.0.0.1:{self.port}"
         self._controller = Controller(
@@ -37,4 +39,5 @@ class MailServer:
         self.mails.append(message_from_bytes(envelope.content, policy=policy.default))
         if self.drops_link_after_data:
             server.transport.abort()
+        await asyncio.sleep(self.seconds_to_confirm)
         return "250 OK"
