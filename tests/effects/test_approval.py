@@ -165,7 +165,7 @@ def test_an_edit_outlasts_an_unknown_outcome(world):
     state = graph.invoke(decide(state, "edit", arguments={"to": "bob"}), THREAD)
     assert waiting(state) == [("unknown_outcome", "bob")]
     graph.invoke(decide(state, "done"), THREAD)
-    assert "{'to': 'bob'}" in world.told[0]
+    assert '{"to": "bob"}' in world.told[0]
 
 
 @pytest.mark.parametrize("effect", ["write", "read", None])

@@ -113,7 +113,10 @@ class Hosted:
         return self
 
     def send(self, number):
-        os.kill(self.process.pid, number)
+        # It may have ended by itself, and its id could be another's by now.
+        if self.process.is_alive():
+            with suppress(ProcessLookupError):
+                os.kill(self.process.pid, number)
 
     def kill(self):
         self.process.kill()

@@ -31,4 +31,7 @@ def plain_turns(
             turns.append(HumanMessage(write_result(message)))
         elif not isinstance(message, SystemMessage):
             turns.append(HumanMessage(message.content))
-    return merge_message_runs(turns, chunk_separator="\n\n")
+    turns = merge_message_runs(turns, chunk_separator="\n\n")
+    for turn in turns:
+        turn.id = None  # With a new id at each step, the trace would store it again each time.
+    return turns
