@@ -73,6 +73,7 @@ def outcome(server, number):
     result = server.at_rest(number)
     asked = [e["text"] for e in server.get(f"{number}/history")["items"] if e["role"] == "user"]
     assert asked == [str(number)], asked
+    assert result["status"] in ("answered", "paused"), result
     return result["pending"][0]["reason"] if result["pending"] else result["status"]
 
 

@@ -1,6 +1,6 @@
 """The journal's size and load time, beside LangGraph's SqliteSaver.
 
-    python benchmarks/journal.py [STEPS ...]
+    python -m benchmarks.journal [STEPS ...]
 
 A step is one call by a scripted model and one result of 1 KB that does not compress well.
 """
@@ -12,8 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import psycopg
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from tests.support.postgres import Postgres
 from thinkact import Limits, create_agent, open_journal, tool
 from thinkact.testing import ScriptedModel, call
 
@@ -27,7 +29,7 @@ def read_page(number: int) -> str:
     return base64.b64encode(random.Random(number).randbytes(768)).decode()
 
 
-def run(path: Path, steps: int) -> None:
+def run(path: Path | str, steps: int) -> None:
     model = ScriptedModel([*(call("read_page", number=n) for n in range(steps)), "Done."])
     limits = Limits(model_calls=None, context_tokens=10**9)
     with open_journal(path) as journal:
@@ -55,6 +57,15 @@ def cpu_seconds(saver) -> float:
     return time.process_time() - start
 
 
+def postgres_megabytes(steps: int) -> float:
+    """With the indexes, and with no manual VACUUM."""
+    with Postgres() as postgres:
+        run(url := postgres.new_database(), steps)
+        with psycopg.connect(url) as connection:
+            query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+            return float(connection.execute(query).fetchone()[0]) / 1e6
+
+
 def main() -> None:
     print("| Steps | Journal, MB | Load, ms | Load with SqliteSaver, ms |\n|---|---|---|---|")
     for steps in map(int, sys.argv[1:] or [1, 3, 10, 30, 300, 3000]):
@@ -64,6 +75,7 @@ def main() -> None:
             size = sum(each.stat().st_size for each in Path(folder).rglob("*") if each.is_file())
             ours, theirs = load_milliseconds(path)
         print(f"| {steps:,} | {size / 1e6:.2f} | {ours:.2f} | {theirs:.2f} |", flush=True)
+    print(f"300 steps on Postgres: {postgres_megabytes(300):.2f} MB")
 
 
 if __name__ == "__main__":

@@ -132,6 +132,20 @@ def test_a_frozen_worker_that_wakes_writes_nothing_and_starts_no_tool(flags, mod
     assert not smtp.mails
 
 
+def test_a_frozen_worker_that_wakes_does_not_record_the_call_it_was_in(flags, model, smtp):
+    smtp.seconds_to_confirm = 2
+    with together(server_on(flags), worker_on([*flags, "--yes"])) as (server, frozen):
+        server.post("t/runs", {"message": model.task("Mail.", MAIL, "Sent.")})
+        until(lambda: smtp.mails)
+        frozen.send(signal.SIGSTOP)
+        with worker_on(flags):
+            paused = server.at_rest("t")
+        frozen.send(signal.SIGCONT)
+        until(lambda: "taken up again" in frozen.log)
+        assert server.get("t") == paused
+    assert paused["pending"][0]["reason"] == "unknown_outcome"
+
+
 def test_a_tool_that_blocks_its_worker_is_not_taken_for_death(flags, model, tmp_path):
     marks = tmp_path / "marks"
     (tmp_path / "tools.py").write_text(BLOCKING_TOOL.format(marks=str(marks)))

@@ -94,7 +94,10 @@ class Ledger(Protocol):
         """On an unknown outcome. Dropped if the result has come in meanwhile."""
 
     def record_outcome(self, effect: Effect) -> None:
-        """Works after the run has ended, but only while this attempt is still the open one."""
+        """Works after the run has ended, while this attempt is still the open one.
+
+        Raises LockLost if the run lost its lock and another has had the thread since.
+        """
 
 
 @dataclass(eq=False)
@@ -106,6 +109,7 @@ class Lease:
     token: str
     unlock: Callable[[], None]
     is_released: bool = False
+    is_lost: bool = False
 
     def release(self) -> None:
         if not self.is_released:

@@ -87,9 +87,9 @@ class SqlLedger:
             self._close_attempt(connection, thread, effect)
 
     def record_outcome(self, effect: Effect) -> None:
-        # Not fenced: that the effect happened is true whoever holds the thread now.
         with self._database.writing() as connection:
             if thread := self._locks.existing_row(connection, effect.thread or ""):
+                self._locks.check_not_taken_over(effect.thread or "", thread)
                 self._close_attempt(connection, thread, effect)
 
     def _close_attempt(self, connection: sa.Connection, thread: ThreadRow, effect: Effect) -> None:

@@ -53,6 +53,13 @@ def _key(thread: str) -> int:
     return int.from_bytes(digest[:8]) >> 1
 
 
+def _lock_lost(thread: str) -> LockLost:
+    return LockLost(
+        f"This run has lost its lock on the thread {thread!r}, and has stopped. "
+        "What it recorded is kept; resume the thread to go on."
+    )
+
+
 class _FileLocks:
     """A file for each held thread. It is removed on release, so that they do not pile up."""
 
@@ -225,11 +232,15 @@ class ThreadLocks:
                 or row.owner != lease.token
                 or self._locks.is_lost(_key(thread), connection)
             ):
-                raise LockLost(
-                    f"This run has lost its lock on the thread {thread!r}, and has stopped. "
-                    "What it recorded is kept; resume the thread to go on."
-                )
+                lease.is_lost = lease.is_lost or not lease.is_released
+                raise _lock_lost(thread)
             yield connection, row
+
+    def check_not_taken_over(self, thread: str, row: ThreadRow) -> None:
+        """Unlike `writing`, this passes a run that has ended, and a lost lock that nobody took."""
+        lease = lease_on(self, thread)
+        if lease and row.owner != lease.token and (lease.is_lost or not lease.is_released):
+            raise _lock_lost(thread)
 
     def existing_row(self, connection: sa.Connection, thread: str) -> ThreadRow | None:
         """Locks the row until the transaction ends."""
