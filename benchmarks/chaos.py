@@ -103,7 +103,8 @@ def chaos(runs, seed, postgres, silence=SILENCE_SECONDS, prepare=None):
                 if not worker.process.is_alive():
                     worker.start()
             outcomes = [outcome(servers[number % 2], number) for number in range(runs)]
-            assert not any("Traceback" in each.log for each in (*servers, *workers))
+            for each in (*servers, *workers):
+                assert "Traceback" not in each.log, each.log[each.log.find("Traceback") - 300 :]
     mails = Counter(int(each["Subject"]) for each in smtp.mails)
     assert max(mails.values()) == 1, "a mail was sent twice"
     assert set(outcomes) <= {"answered", "unknown_outcome"}, Counter(outcomes)

@@ -112,7 +112,8 @@ class Requests:
             connection.execute(change.values(is_cancelled=True))
 
     def begin(self, request: Request) -> None:
-        self._change(request, attempts=request.attempts + 1, draft=None)
+        work = to_body(json.dumps(request.work))
+        self._change(request, attempts=request.attempts + 1, work=work, draft=None)
 
     def set_draft(self, request: Request, draft: dict[str, str]) -> None:
         # Not through the thread's row, so that its readers need not load it again.

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import procrastinate
 import psycopg
@@ -24,6 +25,12 @@ _CONNECTIONS = 3
 _TROUBLES = (ConnectorException, JournalError, psycopg.Error, TimeoutError)
 
 log = logging.getLogger("thinkact")
+
+
+def _unless_link_was_lost(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Procrastinate never reads the error of a job that it could not close. The sweep closes it."""
+    if not isinstance(context.get("exception"), ConnectorException):
+        loop.default_exception_handler(context)
 
 
 class Queue:
@@ -75,6 +82,7 @@ class Queue:
             shutdown_graceful_timeout=0,
             update_heartbeat_interval=SILENCE_SECONDS / 3,
         )
+        asyncio.get_running_loop().set_exception_handler(_unless_link_was_lost)
         sweeping = asyncio.create_task(self._sweep(worker))
         try:
             while True:

@@ -25,6 +25,7 @@ from thinkact.runs.result import Result, find_result
 from thinkact.text import explain
 
 MOST_ATTEMPTS = 10
+"""In a row, with no new message. Such a run may be what kills its workers."""
 _TICK_SECONDS = 0.2
 
 log = logging.getLogger("thinkact")
@@ -104,8 +105,6 @@ class Worker:
         try:
             if request.is_cancelled:
                 outcome: dict[str, Any] = {"is_cancelled": True}
-            elif request.attempts >= MOST_ATTEMPTS:
-                outcome = {"error": f"The run was broken off {MOST_ATTEMPTS} times, and given up."}
             else:
                 outcome = await self._run(request)
             result = await finish_in_thread(self._end, request, outcome)
@@ -118,6 +117,8 @@ class Worker:
 
     async def _run(self, request: Request) -> dict[str, Any]:
         given = await finish_in_thread(self._begin, request)
+        if request.work["tries"] > MOST_ATTEMPTS:
+            return {"error": f"The run was broken off {MOST_ATTEMPTS} times at one step."}
         turn = self.turns[request.thread] = _Turn(request)
         turn.task = asyncio.create_task(self._stream(given, turn))
         try:
@@ -137,14 +138,17 @@ class Worker:
 
     def _begin(self, request: Request) -> Any:
         """The graph's input. After a crash, the thread may have it already."""
+        before = find_result(self.journal, request.thread) if request.attempts else None
+        held, work = before.messages if before else [], request.work
+        tries = work.get("tries", 0) if work.get("reached") == len(held) else 0
+        work.update(tries=tries + 1, reached=len(held))
         self.journal.requests.begin(request)
         if self.settings is not None:
             self.journal.threads.set_settings(request.thread, self.settings)
-        if decisions := request.work.get("decisions"):
+        if decisions := work.get("decisions"):
             return Command(resume=decisions)
-        messages = request.work.get("messages")
-        before = request.attempts and messages and find_result(self.journal, request.thread)
-        if not messages or (before and any(m.id == messages[-1]["id"] for m in before.messages)):
+        messages = work.get("messages")
+        if not messages or any(each.id == messages[-1]["id"] for each in held):
             return None
         return {"messages": messages}
 
