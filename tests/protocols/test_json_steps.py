@@ -133,3 +133,29 @@ def test_smollm2_answers_in_plain_words_when_it_needs_no_tool(rig):
     agent = rig(["[]", "Hello."], protocol="json", model=SMOLLM2)
     agent.say()
     assert (agent.ran, agent.ending) == ([], ("answered", "Hello."))
+
+
+def failing(effect):
+    def fetch(name: str) -> str:
+        if name != "right":
+            raise ValueError("use the name right")
+        return "Found."
+
+    return tool(fetch, effect=effect)
+
+
+@pytest.mark.parametrize(("effect", "may_give_up"), [("read", False), ("write", True)])
+def test_smollm2_must_mend_a_failed_read_but_not_a_failed_write(rig, effect, may_give_up):
+    tries = [json.dumps([written("fetch", name=name)]) for name in ("wrong", "right")]
+    agent = rig([*tries, "Done."], tools=[failing(effect)], protocol="json", model=SMOLLM2)
+    agent.say()
+    assert agent.results[-1] == "Found."
+    assert grammar_of(agent.requests[1]).is_valid([]) == may_give_up
+
+
+def test_smollm2_is_told_to_own_up_when_its_calls_have_failed(rig):
+    wrong = json.dumps([written("fetch", name="wrong")])
+    agent = rig([wrong, wrong, "No."], tools=[failing("read")], protocol="json", model=SMOLLM2)
+    agent.say()
+    assert len(agent.results) == 1
+    assert "there is no result" in agent.last_sent()

@@ -71,10 +71,8 @@ class LoopState(AgentState[Any]):
 
 
 def default_system_prompt() -> str:
-    return (
-        "You are a helpful assistant. Use a tool when you need one, and never make up its result. "
-        f"Today is {date.today():%A, %Y-%m-%d}."
-    )
+    # No word of tools: where none is offered, that makes a small model refuse plain talk.
+    return f"You are a helpful assistant. Today is {date.today():%A, %Y-%m-%d}."
 
 
 class Loop(AgentMiddleware[LoopState, Any]):

@@ -7,6 +7,7 @@ once that result is known, and the answer is asked for apart, in plain words, wi
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -41,6 +42,9 @@ Write calls strictly in this format, with no other text:
 _CALLS = 'start: "<tool_call>" body "</tool_call>"'
 # The model declines tools in prose, never with an empty list. One word of it is enough to tell.
 _OR_DECLINE = r" | /[^<\[{\s]{1,3}/"
+_MEND = "That call failed. Read the error, and write the call again with the mistake corrected."
+_ANSWER = "Using these results, reply to me in plain words."
+_OWN_UP = "That failed, so there is no result. Tell me in one sentence what went wrong."
 _PLAN = "planned_tools"
 _MOST_FAILURES = 3
 
@@ -60,8 +64,12 @@ def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
         tools = [
             each for each in step.callable if each.name not in plan or each.name == done[-1]["name"]
         ]
+        # Left to choose, it gives up. A read does no harm, so that one is asked for outright.
+        must_mend = _only_reads(step, failed[-1].name) and failed[-1].text.startswith("Error")
+        tools = [each for each in tools if each.name == failed[-1].name] if must_mend else tools
         tools = tools if len(failed) < _MOST_FAILURES else []
-        reply, calls = yield from _ask_calls(step, asker, tools, most=1, optional=True)
+        mending = replace(step, correction=step.correction or _MEND) if must_mend else step
+        reply, calls = yield from _ask_calls(mending, asker, tools, most=1, optional=not must_mend)
         calls = [call for call in calls if as_written([call])[0] not in as_written(done)]
     else:
         tools = [each for each in step.callable if each.name in plan[:1]]
@@ -84,6 +92,11 @@ def _current_run(messages: Sequence[BaseMessage]) -> tuple[list[AIMessage], list
         [each for each in messages[start:] if isinstance(each, AIMessage) and each.tool_calls],
         [each for each in messages[start:] if isinstance(each, ToolMessage)],
     )
+
+
+def _only_reads(step: Step, name: str | None) -> bool:
+    declared = (getattr(t, "metadata", None) for t in step.tools if getattr(t, "name", "") == name)
+    return (next(declared, None) or {}).get("effect") == "read"
 
 
 def _split_off_dependent(
@@ -141,7 +154,10 @@ def _ask_answer(step: Step, asker: Asker) -> Flow[AIMessage]:
 
     messages = step.corrected
     if isinstance(messages[-1], ToolMessage):
-        messages = [*messages, HumanMessage("Using these results, reply to me in plain words.")]
+        steps, results = _current_run(messages)
+        last = results[-len(steps[-1].tool_calls) :] if steps else results
+        has_failed = all(each.status == "error" for each in last)
+        messages = [*messages, HumanMessage(_OWN_UP if has_failed else _ANSWER)]
     turns = plain_turns(
         messages, "", lambda each: "" if each.tool_calls else each.text, write_finding
     )
