@@ -15,7 +15,7 @@ SERVERS = ["compatible", "openai", "ollama"]
 SMOLLM2 = {"name": "smollm2:1.7b"}
 
 
-def written(name, **arguments):
+def written(name, /, **arguments):
     return {"name": name, "arguments": arguments}
 
 
