@@ -3,9 +3,12 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 TASK := Count the clients with a balance above 1000 and email the number to ivan@example.com
 
-.PHONY: install demo test lint constraints
+.PHONY: install install-all demo test lint constraints
 
 install: .venv/installed
+
+install-all: .venv/installed
+	$(INSTALL) --editable '.[all]'
 
 demo: .venv/installed
 	rm -f outbox/*.eml

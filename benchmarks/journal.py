@@ -44,7 +44,7 @@ def load_milliseconds(path: Path) -> list[float]:
         open_journal(path) as journal,
         SqliteSaver.from_conn_string(str(path.with_name("theirs.db"))) as theirs,
     ):
-        # It gets the latest checkpoint only, since 3,000 steps would take it some 17 GB.
+        # It gets the latest checkpoint only, since 1,000 steps would take it some 2 GB.
         latest = journal.get_tuple(THREAD)
         theirs.put(THREAD, latest.checkpoint, latest.metadata, {})
         rounds = [[cpu_seconds(saver) for saver in (journal, theirs)] for _ in range(ROUNDS)]
@@ -68,7 +68,7 @@ def postgres_megabytes(steps: int) -> float:
 
 def main() -> None:
     print("| Steps | Journal, MB | Load, ms | Load with SqliteSaver, ms |\n|---|---|---|---|")
-    for steps in map(int, sys.argv[1:] or [1, 3, 10, 30, 300, 3000]):
+    for steps in map(int, sys.argv[1:] or [1, 3, 10, 30, 300, 1000]):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "journal.db"
             run(path, steps)
