@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from thinkact.loop.limits import Limits
     from thinkact.models.failures import ModelFailure
     from thinkact.models.spec import load_model
+    from thinkact.nesting import agent_tool
     from thinkact.nodes import model_node, tools_node
     from thinkact.protocols.model import wrap_model
 
@@ -35,6 +36,7 @@ __all__ = [
     "SetupError",
     "ThinkactError",
     "ThreadBusy",
+    "agent_tool",
     "create_agent",
     "durable",
     "idempotency_key",
@@ -50,6 +52,7 @@ __getattr__ = exporter(
     __name__,
     Limits="loop.limits",
     ModelFailure="models.failures",
+    agent_tool="nesting",
     create_agent="agent",
     durable="effects.graph",
     idempotency_key="effects.execute",

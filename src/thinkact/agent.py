@@ -1,28 +1,37 @@
-"""`create_agent`: LangChain's agent, assembled from thinkact's parts."""
+"""`create_agent`: checks its arguments, and has a pattern build the graph from them."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain import agents
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 
-from thinkact.effects.declare import Toolable, as_tool
-from thinkact.effects.gate import Approve, Gate, approval_rule
-from thinkact.effects.graph import Graph, durable
+from thinkact import patterns
+from thinkact.effects.declare import Toolable, as_tool, effects_within
+from thinkact.effects.gate import Approve, approval_rule
+from thinkact.effects.graph import Graph
 from thinkact.errors import SetupError
 from thinkact.loop.limits import Limits
-from thinkact.loop.steps import Loop
-from thinkact.loop.window import Prepare, Window
-from thinkact.models.spec import load_model
+from thinkact.loop.paging import PAGER
+from thinkact.loop.window import Prepare
+from thinkact.nodes import check_names_differ, model_for
+from thinkact.patterns.parts import Parts, Pattern
 from thinkact.protocols.model import Protocol
 
-# Runs are limited by what they use. A caller's own recursion_limit replaces this.
-_GRAPH_STEPS = 1_000_000
+_PATTERNS: dict[str, type[Pattern]] = {
+    each.name: each
+    for each in map(vars(patterns).__getitem__, patterns.__all__)
+    if issubclass(each, Pattern)
+}
+
+
+def pattern_named(name: str) -> type[Pattern]:
+    if name not in _PATTERNS:
+        raise SetupError(f"Unknown pattern {name!r}. Use one of: {', '.join(_PATTERNS)}.")
+    return _PATTERNS[name]
 
 
 def create_agent(
@@ -33,6 +42,7 @@ def create_agent(
     prompt: str | SystemMessage | Runnable[Any, Any] | Callable[[Any], Any] | None = None,
     approve: Approve = None,
     protocol: Protocol = "auto",
+    pattern: str | Pattern = "react",
     limits: Limits | None = None,
     prepare_messages: Prepare | None = None,
     middleware: Sequence[AgentMiddleware[Any, Any, Any]] = (),
@@ -47,6 +57,7 @@ def create_agent(
         prompt: A system prompt, or a function or runnable from the state to the model's messages.
         approve: The names of the tools that wait for a person, or a predicate on the call.
         protocol: How the model is asked for a step: "auto", "native", "json" or "text".
+        pattern: How the steps are arranged: a name, or one of `thinkact.patterns` with options.
         limits: What one run may use.
         prepare_messages: Changes the messages before each model call; the thread keeps its own.
         middleware: LangChain middleware.
@@ -58,25 +69,27 @@ def create_agent(
         system_prompt, prompt = prompt, None
     elif prompt is not None and not isinstance(prompt, Runnable):
         prompt = RunnableLambda(prompt)
-    limits = limits or Limits()
-    loop, window = Loop(limits, prompt), Window(protocol, limits, prepare_messages)
+    pattern = pattern if isinstance(pattern, Pattern) else pattern_named(pattern)()
 
     offered = [each if isinstance(each, dict) else as_tool(each) for each in tools or ()]
-    added = [each for owner in (loop, *middleware) for each in getattr(owner, "tools", ())]
-    names = [each.name for each in (*offered, *added) if isinstance(each, BaseTool)]
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise SetupError(f"Two tools are named {repeated[0]!r}. Rename one of them.")
+    added = [each for owner in middleware for each in getattr(owner, "tools", ())]
+    check_names_differ([*offered, *added])
+    known = [
+        each for each in (*offered, *added, *pattern.own_tools()) if isinstance(each, BaseTool)
+    ]
+    names = [PAGER, *(name for each in known for name in effects_within(each))]
     needs_approval = approval_rule(approve, names)
-    gate = Gate(needs_approval, limits.tool_seconds, limits.result_chars, task_per_call=True)
 
-    if isinstance(model, str):
-        model = load_model(model)
-    window.wrapped(model)  # A wrong model or protocol fails here, not in the first run.
-    graph = agents.create_agent(
-        model,
-        offered,
+    parts = Parts(
+        model=model_for(model),
+        tools=offered,
         system_prompt=system_prompt,
-        middleware=[loop, *middleware, window, gate],
-        **options,
+        prompt=prompt,
+        needs_approval=needs_approval,
+        protocol=protocol,
+        limits=limits or Limits(),
+        prepare_messages=prepare_messages,
+        middleware=middleware,
+        options=options,
     )
-    return durable(graph.with_config(recursion_limit=_GRAPH_STEPS))
+    return pattern.build(parts)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from typing import Any
 
 from thinkact.errors import ThinkactError
@@ -54,6 +55,13 @@ def shorten(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = 400) -> str:
     return shorten(" ".join(text[: limit * 4].split()), limit)
+
+
+def comparable(text: str) -> str:
+    """An answer without its case, articles and punctuation. Numbers keep their sign and point."""
+    plain = re.sub(r"(?<=\d),(?=\d{3}\b)", "", unicodedata.normalize("NFKC", text).casefold())
+    words = re.findall(r"(?:(?<!\w)-)?\d+\.\d+|(?<!\w)-\d+|[^\W_]+", plain)
+    return " ".join([each for each in words if each not in ("a", "an", "the")] or words)
 
 
 def counted(number: int, noun: str) -> str:

@@ -166,3 +166,7 @@ def test_graph_is_mermaid(thinkact):
     printed = thinkact("graph").stdout
     assert "graph TD;" in printed
     assert "model -.-> tools" in printed
+
+
+def test_the_length_of_a_reply_can_be_limited(ask):
+    assert ask(["Yes."], "run", "?", "--reply-tokens", 30).requests[0]["max_tokens"] == 30

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from thinkact.cli import serving
+from thinkact.cli import eval_command, serving
 from thinkact.cli.options import Journal, Json, Thread, with_settings
 from thinkact.cli.reporting import reported
 
@@ -137,6 +137,7 @@ def trace(
             tracing.trace(commands.journal, thread, as_json, html, prompt)
 
 
+app.command("eval")(eval_command.evaluate)
 app.command()(serving.serve)
 app.command()(serving.worker)
 
@@ -182,9 +183,21 @@ def show(
 
 
 @threads_app.command()
-def export(context: typer.Context, thread: ThreadName, journal: Journal = None) -> None:
-    """Print a whole thread as JSON."""
-    _on_threads(context, "export", journal, True, thread)
+def export(
+    context: typer.Context,
+    thread: ThreadName,
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE.py", help="Write a test that replays it.")
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="For --test: your own graph.")
+    ] = None,
+    journal: Journal = None,
+) -> None:
+    """Print a whole thread as JSON, or make a regression test of it."""
+    if test or agent:
+        return _on_threads(context, "export_test", journal, False, thread, test, agent)
+    return _on_threads(context, "export", journal, True, thread)
 
 
 @threads_app.command()

@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from rich.console import Console
 
 from thinkact.cli.reporting import complain
+from thinkact.effects.marks import note_of
 from thinkact.protocols.step import thought_of
 from thinkact.runs.result import Result
 from thinkact.text import printable, printable_json, shorten
@@ -120,11 +121,14 @@ class Display(logging.Handler):
     def _show_reply(self, message: AIMessage, prefix: str) -> None:
         thought, text = thought_of(message), message.text
         streamed, self._streamed = self._streamed, {"Thought": "", "": ""}
+        if note := note_of(message):
+            if text.strip() not in streamed["Thought"]:
+                self._line(prefix, note, text, "dim")
+            return self._end_line()
         if message.tool_calls and not streamed[""]:
             thought = "\n".join(filter(None, (thought, text)))
-        if (
-            rest := thought.removeprefix(streamed["Thought"])
-        ).strip() and self._open_label == "Thought":
+        rest = "" if thought in streamed["Thought"] else thought.removeprefix(streamed["Thought"])
+        if rest.strip() and self._open_label == "Thought":
             self._stream("Thought", rest)
         elif thought.strip() and not streamed["Thought"]:
             self._line(prefix, "Thought", thought)
@@ -137,6 +141,7 @@ class Display(logging.Handler):
             )
         if prefix and not message.tool_calls:
             self._line(prefix, "Answer", text)
+        return None
 
     def _stream(self, label: str, text: str) -> None:
         if not text:

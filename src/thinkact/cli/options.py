@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+PATTERN_NAMES = "direct, cot, act, react, plan-execute, reflexion, rewoo, supervisor"
+
 
 def _option(kind: Any, panel: str, metavar: str, text: str, *names: str) -> Any:
     return Annotated[
@@ -37,6 +39,16 @@ _SETTINGS = {
     "protocol": _option(str, "Model", "P", "auto (the default), native, json or text."),
     "system": _option(str, "Model", "TEXT", "Replaces the system prompt."),
     "context_tokens": _option(int, "Model", "N", "The model's context window."),
+    "reply_tokens": _option(int, "Model", "N", "Most tokens in one reply."),
+    "pattern": _option(
+        str,
+        "Pattern",
+        "P",
+        f"{PATTERN_NAMES}. Default: react.",
+    ),
+    "samples": _option(int, "Pattern", "N", "How many chains of thought vote."),
+    "fallback": _option(str, "Pattern", "WAY", "For react: to-cot or from-cot."),
+    "check": _option(str, "Pattern", "FILE.py:NAME", "For reflexion: judges each answer."),
     "data": _option(
         list[str], "Tools", "FILE|URL", "A database or data file to query; repeatable."
     ),
@@ -70,16 +82,18 @@ _SETTINGS = {
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` an option for each setting. It gets them as one dict, `flags`."""
+    """Give `command` an option for each setting that it lacks. It gets those as `flags`."""
+    declared = inspect.signature(command).parameters
+    added = {name: option for name, option in _SETTINGS.items() if name not in declared}
 
     @functools.wraps(command)
     def gather(**given: Any) -> None:
-        command(flags={name: given.pop(name) for name in _SETTINGS}, **given)
+        command(flags={name: given.pop(name) for name in added}, **given)
 
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "flags"]
+    own = [each for each in declared.values() if each.name != "flags"]
     shared = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        for name, option in _SETTINGS.items()
+        for name, option in added.items()
     ]
     vars(gather)["__signature__"] = inspect.Signature([*own, *shared])
     gather.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}

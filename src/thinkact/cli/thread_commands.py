@@ -13,6 +13,7 @@ from rich.text import Text
 
 from thinkact.cli import deciding
 from thinkact.cli.display import Display
+from thinkact.cli.tracing import write_privately
 from thinkact.errors import SetupError
 from thinkact.journal.contract import holding
 from thinkact.journal.saver import Journal, open_journal
@@ -87,6 +88,16 @@ class ThreadCommands:
             "effects": [each.summary() for each in effects if each.thread == thread],
         }
         print(printable_json(whole))
+
+    def export_test(self, thread: str, path: Path | None, agent: str | None) -> None:
+        from thinkact.evals.recording import HEADING, as_test
+
+        if path is None:
+            raise SetupError("--agent names the agent for a test. Give --test FILE.py too.")
+        if path.is_file() and not path.read_bytes().startswith(HEADING.encode()):
+            raise SetupError(f"{path} exists, and is not a recorded run. Choose another path.")
+        write_privately(path, as_test(self.journal, thread, agent))
+        print(printable(f"Wrote {path}. From this folder, run: pytest {path}"), file=sys.stderr)
 
     def delete(self, thread: str, yes: bool) -> None:
         read_result(self.journal, thread)

@@ -30,7 +30,7 @@ def trace(
     elif html:
         from thinkact.views.export import trace_html
 
-        _write_privately(html, trace_html(journal, thread, result, runs))
+        write_privately(html, trace_html(journal, thread, result, runs))
         print(f"Wrote {printable(str(html))}.", file=sys.stderr)
     elif as_json:
         print(printable_json({"thread": thread, "runs": [each.as_json() for each in runs]}))
@@ -79,7 +79,7 @@ def _show_prompts(
     return None
 
 
-def _write_privately(path: Path, text: str) -> None:
+def write_privately(path: Path, text: str) -> None:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:

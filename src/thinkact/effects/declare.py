@@ -12,6 +12,9 @@ from thinkact.journal.contract import Kind
 Declared = Literal["read", "idempotent", "write"]
 Toolable = Callable[..., Any] | BaseTool
 
+INNER_TOOLS = "inner_tools"
+"""In the metadata of an agent that is a tool: that of its own tools, by name."""
+
 
 @overload
 def tool(
@@ -83,13 +86,45 @@ def as_tool(source: Toolable) -> BaseTool:
     return source if isinstance(source, BaseTool) else tool(source)
 
 
-def _metadata(declared: BaseTool | None) -> dict[str, Any]:
-    return (declared.metadata if declared else None) or {}
+def _metadata(declared: object) -> dict[str, Any]:
+    return getattr(declared, "metadata", None) or {}
 
 
 def kind_of(declared: BaseTool | None) -> Kind:
     effect: Kind = _metadata(declared).get("effect", "undeclared")
     return effect if effect in get_args(Declared) else "undeclared"
+
+
+def is_agent(declared: object) -> bool:
+    return INNER_TOOLS in _metadata(declared)
+
+
+def effects_within(declared: BaseTool) -> dict[str, str | None]:
+    """The effect of a tool by its name, and if it is an agent those of its tools, at any depth."""
+    found: dict[str, str | None] = {}
+    due = [(declared.name, _metadata(declared))]
+    for name, about in due:
+        if found.get(name) != "write":
+            found[name] = None if INNER_TOOLS in about else about.get("effect")
+        due += about.get(INNER_TOOLS, {}).items()
+    return found
+
+
+def may_write(declared: object) -> bool:
+    return isinstance(declared, BaseTool) and "write" in effects_within(declared).values()
+
+
+def language_of(declared: BaseTool | None) -> str | None:
+    """For a tool whose argument is code: sql or arithmetic."""
+    return _metadata(declared).get("language")
+
+
+def in_language(language: str) -> Callable[[BaseTool], BaseTool]:
+    def declare(made: BaseTool) -> BaseTool:
+        made.metadata = {**_metadata(made), "language": language}
+        return made
+
+    return declare
 
 
 def timeout_of(declared: BaseTool | None, default: float) -> float:

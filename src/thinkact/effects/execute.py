@@ -14,13 +14,16 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
+from thinkact.effects.declare import is_agent
 from thinkact.effects.observations import error_text, observation, presentable
+from thinkact.effects.rehearsal import rehearsal
 from thinkact.effects.run import Run
-from thinkact.errors import Cancelled, LockLost, OutcomeUnknown, SetupError
+from thinkact.errors import Cancelled, LockLost, OutcomeUnknown, SetupError, ThinkactError
 from thinkact.flow import Flow
 from thinkact.journal.contract import Effect
 
 _STALE_SECONDS = 2
+_CHANGING = ("write", "idempotent")
 
 Handler = Callable[[ToolCallRequest], Any]
 
@@ -110,8 +113,12 @@ class Attempt:
         # A process that was frozen since then may have lost the thread, which this write shows.
         if time.monotonic() - self.cleared_at > _STALE_SECONDS:
             yield from flow.offload(self.run.ledger.check_held, self.run.thread)
+        is_nested = is_agent(self._tool)
         try:
-            result = yield from flow.call(handler, self.request)
+            if rehearsal().skips_effects and effect.kind in _CHANGING and not is_nested:
+                result = observation(effect.call_id, effect.tool, "success", "Done.")
+            else:
+                result = yield from flow.call(handler, self.request)
         except GraphInterrupt:
             # The tool, or an agent in it, asked a question. LangGraph will run it from the top.
             yield from self._record(status="approved")
@@ -122,6 +129,8 @@ class Attempt:
         except (Exception, SystemExit) as error:
             if isinstance(error, OutcomeUnknown | Cancelled | LockLost):
                 raise
+            if is_nested and isinstance(error, ThinkactError):
+                raise  # Such as a model that is down. A resume goes on inside the agent.
             is_lost = not isinstance(error, ToolException) and _lost_link(error)
             if is_lost and not effect.is_repeatable:
                 raise OutcomeUnknown(error_text(error).removeprefix("Error: ")) from error

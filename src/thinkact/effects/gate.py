@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,11 +14,12 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
-from thinkact.effects.declare import kind_of, timeout_of
+from thinkact.effects.declare import is_agent, kind_of, may_write, timeout_of
 from thinkact.effects.execute import Attempt, Handler
 from thinkact.effects.observations import about, outcome_of, why_invalid
 from thinkact.effects.questions import Decision, Reason, ask, fingerprint
-from thinkact.effects.rules import Verdict, judge, run_of
+from thinkact.effects.rehearsal import rehearsal
+from thinkact.effects.rules import Verdict, judge, run_of, was_used_in_earlier_round
 from thinkact.effects.run import Run, current_run
 from thinkact.errors import OutcomeUnknown, SetupError
 from thinkact.flow import Flow
@@ -27,6 +29,11 @@ from thinkact.text import one_line, without_secrets
 from thinkact.trace.spans import Span
 
 Approve = Collection[str] | Callable[[ToolCall], bool] | None
+
+# What an agent asks a person about, it asks about in the agents that are its tools too.
+_callers_rules: ContextVar[tuple[Callable[[ToolCall], bool], ...]] = ContextVar(
+    "thinkact_callers_rules", default=()
+)
 
 log = logging.getLogger("thinkact")
 
@@ -93,8 +100,13 @@ class Gate(AgentMiddleware[Any, Any]):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
         return await flow.arun(self.admit(request, handler))
 
+    def is_gated(self, call: ToolCall) -> bool:
+        return any(rule(call) for rule in (self.needs_approval, *_callers_rules.get()))
+
     def admit(self, request: ToolCallRequest, handler: Handler) -> Flow[Any]:
         call, tool = request.tool_call, request.tool
+        if replayed := rehearsal().result:
+            return replayed(call, self.is_gated(call))
         invalid = why_invalid(call, tool, [each.name for each in request.runtime.tools])
         passage = _Passage(self, current_run(), request)
         effect = yield from flow.offload(passage.load)
@@ -168,8 +180,12 @@ class _Passage:
         if effect.status in ("cleared", "started"):
             return Verdict()
         # Once put to a person, a call waits for that person, whatever this agent's own rule is.
-        is_gated = effect.status == "waiting" or self.gate.needs_approval(self.request.tool_call)
-        verdict = judge(effect, self.run, messages_in(self.request.state), is_gated)
+        is_gated = effect.status == "waiting" or self.gate.is_gated(self.request.tool_call)
+        messages = messages_in(self.request.state)
+        verdict = judge(effect, self.run, messages, is_gated)
+        may_repeat = effect.status != "approved" and may_write(self.request.tool)
+        if verdict == Verdict() and may_repeat and was_used_in_earlier_round(effect.tool, messages):
+            verdict = Verdict(ask="repeat")
         if verdict.ask and self.run.locks is None:
             return Verdict(_cannot_tell(effect, "the same call was made before"))
         if verdict == Verdict() and is_gated and effect.status != "approved":
@@ -198,7 +214,7 @@ class _Passage:
         run = self.run
         run.check_wanted()
         seconds = timeout_of(self.request.tool, self.gate.tool_seconds)
-        if effect.is_repeatable:
+        if effect.is_repeatable and not is_agent(self.request.tool):
             seconds = min(seconds, max(run.clock.deadline - time.monotonic(), 0.1))
         effect.status, effect.attempts = "started", effect.attempts + 1
         run.accounted_for.add(effect.call_id)
@@ -209,6 +225,8 @@ class _Passage:
         )
         attempt = Attempt(run, replace(effect), request, self.gate.result_chars, cleared_at)
         span = self._span()
+        rules = (*_callers_rules.get(), self.gate.needs_approval)
+        token = _callers_rules.set(rules if is_agent(request.tool) else ())
         try:
             return self.answered((yield from attempt.within(seconds, handler)), span, effect)
         except BaseException as error:
@@ -217,6 +235,8 @@ class _Passage:
                 span.fail(error)
             run.recorder.add(span)
             raise
+        finally:
+            _callers_rules.reset(token)
 
     def answered(self, result: Any, span: Span | None = None, effect: Effect | None = None) -> Any:
         span = span or self._span()

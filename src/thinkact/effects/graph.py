@@ -13,9 +13,11 @@ from typing import Any
 
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph import add_messages
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, StateSnapshot
 
 from thinkact import flow
@@ -36,6 +38,11 @@ def durable(graph: Graph) -> Graph:
         raise SetupError("durable() takes a compiled graph: durable(builder.compile(...)).")
     # The same way in which LangGraph copies a graph.
     return DurableGraph(**{k: v for k, v in vars(graph).items() if k != "__orig_class__"})
+
+
+def tools_of(graph: Graph) -> dict[str, BaseTool]:
+    nodes = (each.bound for each in graph.nodes.values() if isinstance(each.bound, ToolNode))
+    return {name: each for node in nodes for name, each in node.tools_by_name.items()}
 
 
 class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):

@@ -7,13 +7,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
 
-from thinkact.effects.observations import about
+from thinkact.effects.marks import NESTED, STAMP, ending_of, mark_of
+from thinkact.effects.observations import about, outcome_of
 from thinkact.effects.questions import Reason, fingerprint
 from thinkact.effects.run import Run
 from thinkact.journal.contract import Effect, Status
-
-STAMP = "thinkact"
-"""The key in a message's metadata under which the loop notes the run and what it has used."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def judge(effect: Effect, run: Run, messages: Sequence[BaseMessage], is_gated: b
         if effect.kind == "idempotent":
             effect.key = _inherited_key(effect, twins, run) or effect.key
         return Verdict()
-    calls = _calls_of_step(messages)
+    calls = calls_of_step(messages)
     own = next((call for call in calls if call["id"] == effect.call_id), None)
     if effect.kind == "write" and own and effect.asked == effect.performs:
         first = next(c for c in calls if (c["name"], c["args"]) == (own["name"], own["args"]))
@@ -71,6 +69,28 @@ def judge(effect: Effect, run: Run, messages: Sequence[BaseMessage], is_gated: b
         return _judge_copy(effect, run)
     done = [each for each in twins if each.may_have_happened]
     return _judge_repeat(effect, done, messages) if done else Verdict()
+
+
+def was_used_in_earlier_round(tool: str, messages: Sequence[BaseMessage]) -> bool:
+    """Before this retry or revised plan. A reworded mail has other arguments, and is a repeat."""
+    now, succeeded = None, set()
+    for message in reversed(messages):
+        if isinstance(message, HumanMessage):
+            break
+        if isinstance(message, ToolMessage):
+            if message.name == tool and _may_have_acted(message):
+                succeeded.add(message.tool_call_id)
+        elif calls := getattr(message, "tool_calls", None):
+            own = mark_of(message).get("round")
+            if not (now := now or own):
+                break
+            if own != now and any(call["id"] in succeeded for call in calls):
+                return True
+    return False
+
+
+def _may_have_acted(result: ToolMessage) -> bool:
+    return outcome_of(result) in ("success", "unknown") or NESTED in result.response_metadata
 
 
 def _inherited_key(effect: Effect, twins: list[Effect], run: Run) -> str | None:
@@ -112,7 +132,7 @@ def _already_refused(effect: Effect, others: list[Effect]) -> ToolMessage | None
     return None
 
 
-def _calls_of_step(messages: Sequence[BaseMessage]) -> list[ToolCall]:
+def calls_of_step(messages: Sequence[BaseMessage]) -> list[ToolCall]:
     return next((each.tool_calls for each in reversed(messages) if isinstance(each, AIMessage)), [])
 
 
@@ -122,11 +142,8 @@ def _judge_repeat(effect: Effect, done: list[Effect], messages: Sequence[BaseMes
     for message in messages:
         if isinstance(message, ToolMessage):
             seen.add(message.tool_call_id)
-        elif isinstance(message, AIMessage):
-            # A structured answer is a call, and only its stamp tells it from a step.
-            unstamped = None if message.tool_calls else "answered"
-            if message.response_metadata.get(STAMP, {}).get("stop_reason", unstamped) == "answered":
-                answered |= seen
+        elif ending_of(message) == "answered":
+            answered |= seen
     if any(
         (each.thread, each.run, each.status) == (effect.thread, effect.run, "succeeded")
         and each.call_id in seen

@@ -45,6 +45,8 @@ class Run:
     """Calls that this invocation started and has not lost track of."""
     raised: dict[str, tuple[Exception, Any]] = field(default_factory=dict)
     """For each call whose tool raised: the error, and what the model is to be told."""
+    spent_inside: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What each agent that runs as a tool has used so far, by the call's id."""
     clock: Clock = field(default_factory=Clock)
     recorder: Recorder = field(default_factory=Recorder)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from thinkact.effects.rules import STAMP
+from thinkact.effects.marks import NESTED, STAMP
 from thinkact.errors import SetupError
 from thinkact.protocols.usage import Charge
 from thinkact.trace.prices import price, token_counts
@@ -58,12 +58,16 @@ class Spent:
     def in_run(cls, messages: Sequence[BaseMessage], *, is_under_way: bool = False) -> "Spent":
         """In a run that `is_under_way`, a message that middleware added starts no new count."""
         task = None
+        nested: list[dict[str, Any]] = []
         for message in reversed(messages):
             stamp = message.response_metadata.get(STAMP) if isinstance(message, AIMessage) else None
             if stamp:
-                return cls(
-                    **{each.name: stamp[each.name] for each in fields(cls) if each.name in stamp}
-                )
+                spent = cls(**{e.name: stamp[e.name] for e in fields(cls) if e.name in stamp})
+                for usage in nested:
+                    spent.include(usage)
+                return spent
+            if NESTED in message.response_metadata:
+                nested.append(message.response_metadata[NESTED]["usage"])
             if isinstance(message, HumanMessage):
                 task = task or message
                 if not is_under_way:
@@ -73,12 +77,21 @@ class Spent:
     def stamp(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value or key == "run"}
 
-    def add(self, charges: Sequence[Charge], limits: Limits) -> None:
+    def usage(self) -> dict[str, Any]:
+        """What counts against a caller's limits too. Its time has been counted by its own clock."""
+        names = ("model_calls", "input_tokens", "output_tokens", "cost")
+        return {name: getattr(self, name) for name in names}
+
+    def include(self, usage: dict[str, Any]) -> None:
+        for name, value in usage.items():
+            setattr(self, name, getattr(self, name) + value)
+
+    def add(self, charges: Sequence[Charge], *, with_cost: bool) -> None:
         for charge in charges:
             self.model_calls += 1
             self.input_tokens += charge.usage["input_tokens"]
             self.output_tokens += charge.usage["output_tokens"]
-            if limits.cost is not None and not charge.is_free:
+            if with_cost and not charge.is_free:
                 self.cost += _price(charge)
 
     def reached(self, limits: Limits) -> str | None:

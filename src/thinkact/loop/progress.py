@@ -12,7 +12,7 @@ STALE_STEPS = 5
 """This many steps in a row that bring nothing new stop the run."""
 INVALID_STEPS = 5
 _STEPS_COMPARED = 16
-_WARNING = (
+WARNING = (
     "\n\n[You have made this same call before and got this same result. "
     "Do something else or answer, or the run will be stopped.]"
 )
@@ -21,7 +21,7 @@ _Done = tuple[str, dict[str, Any], str]
 
 
 def _done(call: ToolCall, result: ToolMessage) -> _Done:
-    return call["name"], call["args"], full_text(result).removesuffix(_WARNING)
+    return call["name"], call["args"], full_text(result).removesuffix(WARNING)
 
 
 def _recent_steps(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, ToolMessage]]]:
@@ -64,4 +64,4 @@ def warned_if_repeated(call: ToolCall, result: Any, messages: Sequence[BaseMessa
     done = [[_done(*each) for each in step] for step in _recent_steps(messages)]
     times = sum(mine in step for step in done)
     is_circling = times >= 2 or (times and _are_stale(done, 1))
-    return with_text(result, result.text + _WARNING) if is_circling else result
+    return with_text(result, result.text + WARNING) if is_circling else result

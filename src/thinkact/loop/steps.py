@@ -33,9 +33,10 @@ from langgraph.types import Command
 
 from thinkact import flow
 from thinkact.effects.gate import messages_in, observing_errors
-from thinkact.effects.rules import STAMP
+from thinkact.effects.marks import STAMP, mark_of, note_of
 from thinkact.effects.run import current_run
 from thinkact.flow import Flow
+from thinkact.loop.allowance import allowance, limits_of_caller
 from thinkact.loop.history import close_open_calls
 from thinkact.loop.limits import Limits, Spent
 from thinkact.loop.paging import pager
@@ -58,16 +59,17 @@ STOP_REASONS = {
     "empty_reply": "the model's replies were empty",
     "refusal": "the model refused",
     "length": "the model's answer was cut off at its length limit",
+    "not_accepted": "no try at the task was accepted",
 }
 
 
-def _latest(_: str | None, new: str | None) -> str | None:
+def latest(_: str | None, new: str | None) -> str | None:
     return new
 
 
 class LoopState(AgentState[Any]):
     # With a reducer, since parallel return_direct tools each write it.
-    stop_reason: NotRequired[Annotated[str | None, OmitFromInput, _latest]]
+    stop_reason: NotRequired[Annotated[str | None, OmitFromInput, latest]]
 
 
 def default_system_prompt() -> str:
@@ -99,7 +101,7 @@ class Loop(AgentMiddleware[LoopState, Any]):
         return await flow.arun(self._call(request, handler))
 
     def _call(self, request: ToolCallRequest, handler: Any) -> Flow[Any]:
-        result = yield from observed(request, flow.call(handler, request))
+        result = yield from observed(request, flow.call(handler, request), self.limits)
         return _ending_if_direct(request, result)
 
     def _step(self, request: ModelRequest[Any], handler: Any) -> Flow[ExtendedModelResponse[Any]]:
@@ -155,7 +157,9 @@ class Loop(AgentMiddleware[LoopState, Any]):
         self, request: ModelRequest[Any], handler: Any, spent: Spent
     ) -> Flow[ModelResponse[Any]]:
         """The model's step, or its last words. Sets `spent.stop_reason` if the run ends."""
-        spent.stop_reason = spent.reached(self.limits) or why_stuck(request.messages)
+        outer = allowance.get()
+        reached = spent.reached(self.limits) or (outer.reached(spent) if outer else None)
+        spent.stop_reason = reached or why_stuck(request.messages)
         if not spent.stop_reason:
             allowed = (self.limits.model_calls or math.inf) - spent.model_calls
             try:
@@ -167,8 +171,9 @@ class Loop(AgentMiddleware[LoopState, Any]):
                     return _stopped(spent.stop_reason, bad.text)
             else:
                 step = next((m for m in response.result if isinstance(m, AIMessage)), None)
-                if not (step and step.tool_calls) or response.structured_response is not None:
-                    spent.stop_reason = "answered"
+                goes_on = step and (step.tool_calls or note_of(step))
+                if not goes_on or response.structured_response is not None:
+                    spent.stop_reason = mark_of(step).get("ending", "answered")
                 return response
         return (yield from self._last_turn(request, handler, spent))
 
@@ -204,19 +209,32 @@ class Loop(AgentMiddleware[LoopState, Any]):
             response: ModelResponse[Any] = yield from flow.call(handler, request)
         finally:
             current_meter.reset(token)
-            spent.add(meter.charges, self.limits)
+            outer = allowance.get()
+            with_cost = self.limits.cost is not None or bool(outer and outer.counts_cost)
+            spent.add(meter.charges, with_cost=with_cost)
+            if outer:
+                outer.reached(spent)  # Tells the agents that run beside this one.
         # Middleware may answer without a model, and that must not go on for ever either.
-        spent.model_calls += not meter.charges
+        is_patterns_own = any(mark_of(each).get("reply", "") is None for each in response.result)
+        spent.model_calls += not (meter.charges or is_patterns_own)
         return response
 
 
-def observed(request: ToolCallRequest, result: Flow[Any]) -> Flow[Any]:
-    told = yield from observing_errors(request, result)
+def observed(request: ToolCallRequest, result: Flow[Any], limits: Limits) -> Flow[Any]:
+    token = limits_of_caller.set(limits)
+    try:
+        told = yield from observing_errors(request, result)
+    finally:
+        limits_of_caller.reset(token)
     return warned_if_repeated(request.tool_call, told, messages_in(request.state))
 
 
+def stopped_text(reason: str, text: str) -> str:
+    return f"{text}\n\n[Stopped: {STOP_REASONS[reason]}.]".lstrip()
+
+
 def _stopped(reason: str, text: str = "") -> ModelResponse[Any]:
-    return ModelResponse([AIMessage(f"{text}\n\n[Stopped: {STOP_REASONS[reason]}.]".lstrip())])
+    return ModelResponse([AIMessage(stopped_text(reason, text))])
 
 
 def _ending_if_direct(request: ToolCallRequest, result: Any) -> Any:

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage
 
 from thinkact.effects.run import Run
 from thinkact.flow import Flow
+from thinkact.loop.allowance import allowance
 from thinkact.loop.limits import Spent
 from thinkact.trace.spans import Span
 
@@ -17,6 +18,8 @@ model_spans: ContextVar[list[Span]] = ContextVar("thinkact_model_spans")
 
 def traced(step: Flow[ModelResponse[Any]], run: Run, spent: Spent) -> Flow[ModelResponse[Any]]:
     span = Span("step", "step", secrets.token_hex(12), details={"run": spent.run})
+    if outer := allowance.get():
+        span.details["inside"] = outer.call_id
     calls: list[Span] = []
     token = model_spans.set(calls)
     try:

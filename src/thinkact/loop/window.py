@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
 from thinkact import flow
 from thinkact.effects.observations import FULL_TEXT
+from thinkact.effects.rehearsal import rehearsal
 from thinkact.effects.run import current_run
 from thinkact.errors import SetupError
 from thinkact.flow import Flow
@@ -66,6 +67,10 @@ class Window(AgentMiddleware[Any, Any]):
 
     def _fit(self, request: ModelRequest[Any], handler: Any) -> Flow[ModelResponse[Any]]:
         model, messages = self.wrapped(request.model), request.messages
+        if replayed := rehearsal().reply:
+            final = self._final(request, model, list(messages), View())
+            prompt: list[BaseMessage] = [*filter(None, [final.system_message]), *final.messages]
+            return ModelResponse([replayed(prompt, list(final.tools))])
         yield from model.traits.ask_server()
         window = self.limits.context_tokens or model.traits.window
         system = [request.system_message] if request.system_message else []

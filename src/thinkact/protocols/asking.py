@@ -163,6 +163,8 @@ class Asker:
         )
         self.shown = Visible(self.shown.thought + thought, self.shown.answer + answer)
         thought += thought_apart
+        if self.meter.is_aside:
+            thought, answer = thought + answer, ""
         if self.emit and (thought or answer):
             extras = {"reasoning_content": thought} if thought else {}
             yield from self.emit(AIMessageChunk(content=answer, additional_kwargs=extras))

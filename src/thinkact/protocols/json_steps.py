@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
@@ -71,11 +72,14 @@ def _tool_lines(step: Step) -> str:
 
 def _generic_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow[AIMessage]:
     words = {"type": "string"}
-    forms = [exact_object(thought=words, calls=call_list(calls, fewest=1))]
+    lead = {"thought": words} if step.with_thoughts else {}
+    forms = [exact_object(**lead, calls=call_list(calls, fewest=1))]
     if not step.must_call:
-        forms.append(exact_object(thought=words, answer=words))
-    instructions = _GENERIC.format(tools=_tool_lines(step))
-    messages = plain_turns(step.corrected, instructions, _write_generic, planned.write_result)
+        forms.append(exact_object(**lead, answer=words))
+    template = _GENERIC if lead else re.sub(r'"thought": "[^"]*", ', "", _GENERIC)
+    instructions = template.format(tools=_tool_lines(step))
+    write_step = partial(_write_generic, with_thought=step.with_thoughts)
+    messages = plain_turns(step.corrected, instructions, write_step, planned.write_result)
     options = {**under_schema({"anyOf": forms}, asker.traits.kind), **step.options}
     reply = yield from asker.ask(messages, _visible_generic, **options)
     body = split_thinking(reply.text).answer.strip().strip("`").removeprefix("json")
@@ -94,10 +98,12 @@ def _generic_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow
     return rewritten(reply, thought=thought, answer=answer)
 
 
-def _write_generic(message: AIMessage) -> str:
+def _write_generic(message: AIMessage, *, with_thought: bool) -> str:
     fields: dict[str, Any] = {"thought": "", "answer": message.text}
     if message.tool_calls:
         fields = {"thought": message.text, "calls": planned.as_written(message.tool_calls)}
+    if not with_thought:
+        del fields["thought"]
     return json.dumps(fields, ensure_ascii=False)
 
 

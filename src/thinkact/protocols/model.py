@@ -140,7 +140,10 @@ class StepModel(BaseChatModel):
         message.id, message.usage_metadata = message_id, asker.usage
         message.response_metadata.setdefault("model_name", self.traits.name)
         if asker.emit:
-            yield from emit(_unsent_part(message, asker.shown))
+            last = _unsent_part(message, asker.shown)
+            if meter.is_aside and last.content:
+                last.additional_kwargs, last.content = {"reasoning_content": str(last.text)}, ""
+            yield from emit(last)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     def _whole_step(self, step: Step, asker: Asker) -> Flow[AIMessage]:
@@ -186,11 +189,13 @@ def _step(
     *,
     tools: Sequence[Any] = (),
     tool_choice: Any = None,
+    with_thoughts: bool = True,
     **options: Any,
 ) -> Step:
     schemas = {schema.name: schema for schema in map(schema_of, tools) if schema}
     options = {**options, "stop": stop} if stop else options
-    return Step(list(map(_sendable, messages)), list(tools), schemas, tool_choice, options)
+    messages = list(map(_sendable, messages))
+    return Step(messages, list(tools), schemas, tool_choice, options, with_thoughts)
 
 
 def _sendable(message: BaseMessage) -> BaseMessage:

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    merge_message_runs,
+)
 from langchain_core.messages.tool import ToolCall, tool_call
 
 from thinkact.flow import Flow
@@ -25,6 +32,7 @@ from thinkact.protocols.step import (
 )
 from thinkact.protocols.stray_calls import calls_in_place_of_answer
 
+_NO_THOUGHTS = "When you call a tool, write nothing beside the call."
 _AUTHOR = "written_by"
 _MISTRAL = re.compile("[sx]tral", re.IGNORECASE)
 
@@ -33,6 +41,8 @@ def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
     kind = asker.traits.kind
     author = f"{kind}:{asker.traits.name}"
     messages = [_readable_by(author, message) for message in step.corrected]
+    if step.tools and not step.with_thoughts:
+        messages = _with_instruction(messages, _NO_THOUGHTS)
     if _MISTRAL.search(asker.traits.name):
         messages = list(_by_turns(messages))
     tools, tool_choice, options = step.tools, step.tool_choice, dict(step.options)
@@ -59,6 +69,11 @@ def _readable_by(author: str, message: BaseMessage) -> BaseMessage:
     if isinstance(message, AIMessage) and message.response_metadata.get(_AUTHOR, author) != author:
         return AIMessage(message.text, tool_calls=message.tool_calls, name=message.name)
     return message
+
+
+def _with_instruction(messages: list[BaseMessage], text: str) -> list[BaseMessage]:
+    system = messages[:1] if messages and isinstance(messages[0], SystemMessage) else []
+    return [*merge_message_runs([*system, SystemMessage(text)]), *messages[len(system) :]]
 
 
 def _by_turns(messages: list[BaseMessage]) -> Iterator[BaseMessage]:

@@ -77,6 +77,9 @@ class ToolSchema:
                     return unwrapped
         return dict(self._mend(arguments, self.parameters))
 
+    def mend_argument(self, name: str, value: Any) -> Any:
+        return self._mend(value, self.properties.get(name))
+
     @cached_property
     def _validator(self) -> Draft202012Validator:
         return Draft202012Validator(self.parameters, registry=Registry())

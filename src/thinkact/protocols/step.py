@@ -23,6 +23,7 @@ class Step:
     schemas: dict[str, ToolSchema] = field(default_factory=dict)
     tool_choice: Any = None
     options: dict[str, Any] = field(default_factory=dict)
+    with_thoughts: bool = True
     correction: str = ""
     """What was wrong with the last try. It is shown once and never enters the thread."""
 

@@ -26,7 +26,7 @@ from thinkact.protocols.transcript import plain_turns
 _INSTRUCTIONS = """You can use these tools:
 {tools}
 
-To use a tool, write the three lines below and stop. The result comes back as an Observation.
+To use a tool, write the lines below and stop. The result comes back as an Observation.
 Thought: what you need next
 Action: the tool's name
 Action Input: its arguments, as a JSON object
@@ -35,6 +35,7 @@ Action Input: its arguments, as a JSON object
 _ANSWER_FORM = """When you are done, or need no tool, write:
 Thought: what you found
 Final Answer: your answer for the user"""
+_THOUGHT_LINE = re.compile(r"^Thought: what you .*\n", re.MULTILINE)
 _LABEL = re.compile(
     r"(?:^[ \t>#*-]*|(?<=[.!?] )(?=Action|Final Answer))"
     r"(?i:(Thought|Action|Observation|Final Answer|Answer)(?: ?\d+)?)\**[ \t]*[:：]\**[ \t]*",
@@ -56,6 +57,8 @@ def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
             tools="\n".join(map(_describe, step.callable)),
             ending="Always reply with an action." if step.must_call else _ANSWER_FORM,
         )
+        if not step.with_thoughts:
+            instructions = _THOUGHT_LINE.sub("", instructions)
         if asker.traits.kind in _TAKE_STOP_SEQUENCES:
             options.setdefault("stop", ["\nObservation:"])
     write_step = partial(_write_step, labelled=bool(instructions))

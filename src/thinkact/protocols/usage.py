@@ -35,6 +35,8 @@ class Meter:
     cancelled: Future[None] = field(default_factory=Future)
     charges: list[Charge] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
+    is_aside: bool = False
+    """The reply is not for the user, so its text streams as a thought."""
 
     @property
     def is_spent(self) -> bool:

@@ -6,20 +6,23 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph, StateGraph
 
 from thinkact import tools as ready_made
-from thinkact.agent import create_agent
-from thinkact.effects.declare import as_tool, kind_of
+from thinkact.agent import create_agent, pattern_named
+from thinkact.effects.declare import as_tool, effects_within
 from thinkact.effects.graph import Graph, durable
 from thinkact.errors import SetupError
 from thinkact.journal.saver import Journal
 from thinkact.loop.limits import Limits
 from thinkact.loop.paging import PAGER
 from thinkact.models.spec import load_model
+from thinkact.patterns import Specialist
+from thinkact.patterns.parts import Pattern
 from thinkact.runs.settings import Settings
 from thinkact.text import one_line
 
@@ -29,7 +32,8 @@ def build_agent(
 ) -> Graph:
     settings.check_no_secret_is_missing()
     tools = build_tools(settings, task)  # First, since the model can take minutes to fetch.
-    writes = [each.name for each in tools if kind_of(each) == "write"]
+    pattern = _pattern(settings, model)
+    writes = [name for e in tools for name, kind in effects_within(e).items() if kind == "write"]
     return create_agent(
         model or _model(settings),
         tools,
@@ -37,6 +41,7 @@ def build_agent(
         checkpointer=journal,
         approve=None if settings.yes else writes,
         protocol=settings.protocol,
+        pattern=pattern,
         limits=Limits(
             model_calls=settings.max_steps,
             tokens=settings.max_tokens,
@@ -47,6 +52,18 @@ def build_agent(
     )
 
 
+def _pattern(settings: Settings, stand_in: BaseChatModel | None) -> Pattern:
+    """Each pattern takes the settings that it has a use for, so one file can serve them all."""
+    kind = pattern_named(settings.pattern)
+    given: dict[str, Any] = {"samples": settings.samples, "fallback": settings.fallback}
+    given["check"] = settings.check and load_named(settings.check, "--check")
+    given["specialists"] = [
+        Specialist(name, each.description, each.tools, each.prompt, stand_in or each.model)
+        for name, each in settings.specialists.items()
+    ]
+    return kind(**{name: value for name, value in given.items() if value and hasattr(kind, name)})
+
+
 def _model(settings: Settings) -> BaseChatModel:
     provider, options = settings.model.partition(":")[0], {}
     # These two set their window themselves.
@@ -54,6 +71,8 @@ def _model(settings: Settings) -> BaseChatModel:
         options["num_ctx"] = settings.context_tokens
     elif settings.context_tokens and provider == "local" and not settings.base_url:
         options["context_tokens"] = settings.context_tokens
+    if settings.reply_tokens:
+        options["num_predict" if provider == "ollama" else "max_tokens"] = settings.reply_tokens
     return load_model(settings.model, base_url=settings.base_url, **options)
 
 
@@ -143,21 +162,26 @@ def _import(path: Path) -> ModuleType:
     return module
 
 
-def load_agent(place: str, journal: Journal) -> Graph:
-    """The user's own graph, from "module:name" or "FILE.py:name", on `journal`."""
+def load_named(place: str, flag: str, *, is_factory: bool = False) -> Any:
+    """From "module:name" or "FILE.py:name"."""
     source, _, name = place.rpartition(":")
     if not source or not name:
-        raise SetupError(f"--agent takes module:name, such as app:agent, not {place!r}.")
+        raise SetupError(f"{flag} takes module:name or FILE.py:name, not {place!r}.")
     sys.path.append(str(Path.cwd()))
     try:
         is_file = source.endswith(".py")
         found = getattr(_import(Path(source)) if is_file else importlib.import_module(source), name)
-        found = found() if inspect.isfunction(found) else found
+        return found() if is_factory and inspect.isfunction(found) else found
     except SetupError:
         raise
     except Exception as error:
         problem = one_line(f"{type(error).__name__}: {error}")
         raise SetupError(f"Cannot load {place}: {problem}") from error
+
+
+def load_agent(place: str, journal: Journal | None) -> Graph:
+    """The user's own graph, on `journal`."""
+    found = load_named(place, "--agent", is_factory=True)
     found = found.compile() if isinstance(found, StateGraph) else found
     if not isinstance(found, CompiledStateGraph) or "messages" not in found.channels:
         raise SetupError(f"{place} is not a graph with `messages`. Make it with create_agent.")

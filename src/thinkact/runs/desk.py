@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from thinkact.effects.graph import Graph
+from thinkact.effects.graph import Graph, tools_of
 from thinkact.effects.questions import check_decision
 from thinkact.errors import SetupError, ThinkactError, ThreadBusy
 from thinkact.journal.contract import holding
@@ -118,9 +118,7 @@ class Desk:
             question = waiting.get(call_id)
             if question is None or decision.get("question") not in (None, question.id):
                 raise Conflict(f"The call {call_id} is not waiting for this decision.")
-            tools = getattr(self.agent.nodes.get("tools"), "bound", None)
-            tool = getattr(tools, "tools_by_name", {}).get(question.value["tool"])
-            check_decision(decision, question, tool)
+            check_decision(decision, question, tools_of(self.agent).get(question.value["tool"]))
             answers[question.id] = decision
         work = {"decisions": answers, "run": result.spent.run}
         return self._accept(thread, work, asked, must_be_first=True)

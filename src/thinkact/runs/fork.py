@@ -9,6 +9,7 @@ from langgraph.constants import START
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from thinkact.effects.graph import Graph
+from thinkact.effects.marks import mark_of
 from thinkact.effects.observations import observation
 from thinkact.errors import SetupError
 from thinkact.journal.contract import holding
@@ -45,19 +46,25 @@ def fork(
     kept = [edits.get(each.id, each) for step in steps[: at + 1] for each in step]
     origin = first_holding(journal, source, latest.checkpoint or "", kept[-1])
     agent = get_agent()  # Only now, since its model can take minutes to fetch.
+    if (author := _author(kept)) not in agent.nodes:
+        raise SetupError(f"Step {at} was made by another pattern. Fork at the user's message.")
     with holding(journal.locks, target):
         journal.threads.copy(source, target, through=origin)
         if origin["channel_values"].get("messages") != kept:
             config: RunnableConfig = {"configurable": {"thread_id": target}}
             rewritten = [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]
-            agent.update_state(config, {"messages": rewritten}, as_node=_author(kept))
+            agent.update_state(config, {"messages": rewritten}, as_node=author)
 
 
 def _author(messages: list[BaseMessage]) -> str:
-    """The node after which the graph goes on. After "model", the calls that are open are made."""
-    if isinstance(messages[-1], ToolMessage):
-        return "model" if open_calls(messages) else "tools"
-    return "model" if isinstance(messages[-1], AIMessage) else START
+    """The node after which the graph goes on. After the model's, the open calls are made."""
+    last = messages[-1]
+    if isinstance(last, ToolMessage) and not open_calls(messages):
+        return "tools"
+    if not isinstance(last, AIMessage | ToolMessage):
+        return START
+    reply = next(each for each in reversed(messages) if isinstance(each, AIMessage))
+    return str(mark_of(reply).get("node", "model"))
 
 
 def _edits(

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.checkpoint.base import Checkpoint
 
+from thinkact.effects.marks import note_of
 from thinkact.effects.observations import EDITED, outcome_of
 from thinkact.journal.saver import Journal
 from thinkact.protocols.step import thought_of
@@ -52,6 +53,8 @@ def message_json(message: BaseMessage) -> dict[str, Any]:
             {"call_id": call["id"], "tool": call["name"], "arguments": call["args"]}
             for call in message.tool_calls
         ]
+        if note := note_of(message):
+            shown |= {"note": note, "thought": shown["text"], "text": ""}
     elif isinstance(message, ToolMessage):
         shown |= {"call_id": message.tool_call_id, "tool": message.name}
         shown["status"] = outcome_of(message)

@@ -8,14 +8,15 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
 from langgraph.types import Interrupt
 
-from thinkact.effects.observations import EDITED, outcome_of
+from thinkact.effects.marks import ending_of
+from thinkact.effects.observations import calls_in
 from thinkact.effects.questions import is_question, question
-from thinkact.effects.rules import STAMP
 from thinkact.errors import SetupError
 from thinkact.journal.contract import lease_on
 from thinkact.journal.saver import Journal
 from thinkact.loop.history import open_calls
 from thinkact.loop.limits import Spent
+from thinkact.models.failures import ModelFailure
 
 Status = Literal["answered", "paused", "stopped", "failed", "running"]
 
@@ -32,6 +33,7 @@ class Result:
     calls: list[dict[str, Any]] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)
     error: str | None = None
+    failure: ModelFailure | None = None
     messages: list[BaseMessage] = field(default_factory=list)
     """Of the whole thread."""
     checkpoint: str | None = None
@@ -104,7 +106,7 @@ def find_result(journal: Journal, thread: str) -> Result | None:
 def _stop_reason(saved: CheckpointTuple, messages: list[BaseMessage]) -> str | None:
     last = messages[-1] if messages else None
     if isinstance(last, AIMessage) and not last.tool_calls:
-        return str(last.response_metadata.get(STAMP, {}).get("stop_reason", "answered"))
+        return ending_of(last)
     if isinstance(last, ToolMessage) and not open_calls(messages):
         ended: str | None = saved.checkpoint["channel_values"].get("stop_reason")
         return ended
@@ -128,7 +130,10 @@ def _questions(
     """The ledger has the last word: after a crash the checkpoint's questions can be out of date."""
     asked = {each.value["call_id"]: each for each in _interrupts(saved) if is_question(each)}
     questions = []
-    for call_id in dict.fromkeys([*(str(call["id"]) for call in open_calls(messages)), *asked]):
+    due = [str(call["id"]) for call in open_calls(messages)]
+    # A nested agent's calls are not among the messages.
+    inside = [each.call_id for each in journal.ledger.unknown(thread)] if due else []
+    for call_id in dict.fromkeys([*due, *asked, *inside]):
         for effect in journal.ledger.of_call(thread, call_id)[-1:]:
             if effect.is_unknown:
                 questions.append(question(effect, "unknown_outcome"))
@@ -140,21 +145,5 @@ def _questions(
 
 
 def _calls(messages: list[BaseMessage], start: int, waiting: set[str]) -> list[dict[str, Any]]:
-    results = {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
-    calls = []
-    for position, message in enumerate(messages):
-        for call in message.tool_calls if isinstance(message, AIMessage) else ():
-            if position < start and call["id"] not in waiting:
-                continue
-            result = results.get(call["id"] or "")
-            edited = result.response_metadata.get(EDITED) if result else None
-            calls.append(
-                {
-                    "call_id": call["id"],
-                    "tool": call["name"],
-                    "arguments": call["args"] if edited is None else edited,
-                    "status": outcome_of(result) if result else "pending",
-                    "result": str(result.text) if result else None,
-                }
-            )
-    return calls
+    earlier = calls_in(messages[:start]) if waiting else []
+    return [each for each in earlier if each["call_id"] in waiting] + calls_in(messages[start:])

@@ -35,8 +35,8 @@ class Runner:
     settings: Settings
     journal: Journal
     thread: str
-    watch: Callable[[BaseMessage], None]
-    """Gets the chunks of each reply, and then every new message whole."""
+    watch: Callable[[BaseMessage, str], None]
+    """Gets the chunks of each reply, and then every new message whole, with its indent."""
     first_task: str = ""
     """Chooses the part of a large schema that the model is shown."""
 
@@ -86,15 +86,18 @@ class Runner:
 
     def _advance(self, agent: Graph, given: Any) -> Result:
         self.journal.threads.set_settings(self.thread, self.settings.for_thread())
-        events: Any = agent.stream(given, self.config, stream_mode=["messages", "updates"])
+        events: Any = agent.stream(
+            given, self.config, stream_mode=["messages", "updates"], subgraphs=True
+        )
         try:
             with closing(events):
-                for mode, event in events:
-                    for message in _news(mode, event):
-                        self.watch(message)
+                for inside, mode, event in events:
+                    # Nested agents may write at the same time, so their steps are shown whole.
+                    for message in [] if inside and mode == "messages" else _news(mode, event):
+                        self.watch(message, "    " * len(inside))
         except ModelFailure as failure:
             result = read_result(self.journal, self.thread)
-            result.error = str(failure)
+            result.error, result.failure = str(failure), failure
             return result
         return read_result(self.journal, self.thread)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from thinkact.errors import SetupError
@@ -15,7 +15,7 @@ from thinkact.text import without_secrets
 
 CONFIG_FILE = Path("thinkact.toml")
 _NOT_THE_THREADS = {"journal", "yes", "smtp_password"}
-_PATHS = ("data", "tools", "workdir", "outbox", "docs", "mcp")
+PATHS = ("data", "tools", "workdir", "outbox", "docs", "mcp")
 # Giving one of these replaces the other, wherever that was set.
 _RIVALS = {"smtp": "outbox", "outbox": "smtp"}
 
@@ -29,6 +29,13 @@ def _as_list(value: Any) -> Any:
 Several = Annotated[list[str], NoDecode, BeforeValidator(_as_list)]
 
 
+class SpecialistSettings(BaseModel, extra="forbid"):
+    description: str
+    tools: Several = []
+    prompt: str | None = None
+    model: str | None = None
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="THINKACT_", env_ignore_empty=True)
 
@@ -36,6 +43,12 @@ class Settings(BaseSettings):
     base_url: str | None = None
     protocol: Literal["auto", "native", "json", "text"] = "auto"
     system: str | None = None
+
+    pattern: str = "react"
+    samples: PositiveInt | None = None
+    fallback: Literal["to-cot", "from-cot"] | None = None
+    check: str | None = None
+    specialists: dict[str, SpecialistSettings] = {}
 
     data: Several = []
     write_data: bool = False
@@ -63,6 +76,7 @@ class Settings(BaseSettings):
     max_cost: PositiveFloat | None = None
     max_seconds: PositiveFloat | None = None
     context_tokens: PositiveInt | None = None
+    reply_tokens: PositiveInt | None = None
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, **sources: Any) -> Any:
@@ -82,7 +96,7 @@ class Settings(BaseSettings):
             settings = cls(**merged)
         except ValidationError as error:
             first = error.errors()[0]
-            name, problem = first["loc"][0], first["msg"].lower()
+            name, problem = ".".join(map(str, first["loc"])), first["msg"].lower()
             if first["type"] == "extra_forbidden":
                 raise SetupError(f"{CONFIG_FILE} has an unknown setting, {name!r}.") from None
             raise SetupError(f"The setting {name} is wrong: {problem}.") from None
@@ -90,14 +104,15 @@ class Settings(BaseSettings):
 
     @property
     def journal_location(self) -> str:
-        home = os.environ.get("THINKACT_HOME") or user_data_path("thinkact")
-        return self.journal or str(Path(home) / "journal.db")
+        return self.journal or str(home() / "journal.db")
 
     def for_thread(self) -> dict[str, Any]:
         """What a later resume needs, from any folder, with no secret in it."""
         kept = self.model_dump(exclude=_NOT_THE_THREADS)
-        for name in _PATHS:
+        for name in PATHS:
             kept[name] = _each(_absolute, kept[name])
+        if self.check and ".py:" in self.check:
+            kept["check"] = _absolute(self.check)
         if self.model.startswith("local:") and Path(self.model[6:]).expanduser().exists():
             kept["model"] = f"local:{_absolute(self.model[6:])}"
         return {name: _each(without_secrets, value) for name, value in kept.items()}
@@ -108,6 +123,10 @@ class Settings(BaseSettings):
             if is_masked and not (name == "smtp" and self.smtp_password):
                 flag = name.replace("_", "-")
                 raise SetupError(f"Passwords are not stored with a thread. Give --{flag} again.")
+
+
+def home() -> Path:
+    return Path(os.environ.get("THINKACT_HOME") or user_data_path("thinkact"))
 
 
 def _is_elsewhere(model: str) -> bool:

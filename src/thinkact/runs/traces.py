@@ -29,7 +29,7 @@ def model_calls(runs: list[Span], step: int | None = None) -> list[Span]:
         for run in runs
         for parent in run.children
         if step is None or parent.details.get("step") == step
-        for span in parent.children
+        for _, span in parent.walk()
         if span.kind == "model"
     ]
 

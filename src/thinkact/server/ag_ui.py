@@ -199,4 +199,5 @@ def _messages(message: dict[str, Any]) -> Iterator[Any]:
             )
             for each in message["calls"]
         ]
-        yield ag.AssistantMessage(**own, tool_calls=calls or None)
+        if "note" not in message:
+            yield ag.AssistantMessage(**own, tool_calls=calls or None)

@@ -61,6 +61,7 @@ class Call(BaseModel):
     arguments: dict[str, Any]
     status: str
     result: str | None
+    calls: list["Call"] = Field([], description="Those of an agent that ran as this tool.")
 
 
 class Usage(BaseModel):

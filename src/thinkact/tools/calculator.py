@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from langchain_core.tools import ToolException
 
-from thinkact.effects.declare import tool
+from thinkact.effects.declare import in_language, tool
 
 LONGEST_EXPRESSION = 1000
 MOST_DIGITS = 1000
@@ -188,6 +188,7 @@ def _as_python(expression: str) -> str:
     return source.replace("math.", "")
 
 
+@in_language("arithmetic")
 @tool(effect="read")
 def calculate(expression: Annotated[str, "Numbers and operators."]) -> str:
     """Do arithmetic on given numbers."""

@@ -90,12 +90,12 @@ def tree(recorded: Iterable[Span]) -> list[Span]:
             # Its step can be missing: pruned, or part of an earlier invocation.
             stand_in = Span("step", "step", span.step, span.started, span.started)
             steps.setdefault(span.step, stand_in).children.append(span)
+    outermost = _with_nested_moved(sorted(steps.values(), key=lambda each: each.started), askers)
     runs: dict[str, Span] = {}
-    name = next((each.details["run"] for each in steps.values() if "run" in each.details), "")
-    for step in sorted(steps.values(), key=lambda each: each.started):
+    name = next((each.details["run"] for each in outermost if "run" in each.details), "")
+    for step in outermost:
         name = step.details.pop("run", name)
         step.details["message_id"] = step.step
-        _add_up(step)
         run = runs.setdefault(name, Span("run", "run", name, step.started, step.started))
         run.children.append(step)
     for run in runs.values():
@@ -106,11 +106,30 @@ def tree(recorded: Iterable[Span]) -> list[Span]:
     return list(runs.values())
 
 
+def _with_nested_moved(steps: list[Span], askers: dict[str, str]) -> list[Span]:
+    """The outermost steps. Those of an agent that ran as a tool go under that call."""
+    by_id, outermost = {each.step: each for each in steps}, []
+    for step in steps:
+        call = step.details.pop("inside", None)
+        if not (asker := by_id.get(askers.get(call, call))):
+            outermost.append(step)
+            continue
+        tries = [e for e in asker.children if e.kind == "tool" and e.details["call_id"] == call]
+        holder = next((each for each in reversed(tries) if each.started <= step.started), None)
+        if holder is None:  # Its own span comes when it ends, and a crash loses that.
+            holder = Span("tool", "agent", asker.step, step.started, step.started)
+            holder.details["call_id"] = call
+            asker.children = sorted([*asker.children, holder], key=lambda each: each.started)
+        step.details.pop("run", None)
+        holder.children.append(step)
+    return outermost
+
+
 def _with_waits_joined(spans: list[Span]) -> Iterator[Span]:
     """A wait is recorded when it is asked, by each resume that asks again, and when it is over."""
     waits: dict[str, Span] = {}
     for span in spans:
-        if span.kind == "step":
+        if span.kind == "step" and "inside" not in span.details:
             for wait in waits.values():
                 wait.ended = wait.ended or span.started  # A new message ended it.
         if span.kind != "wait":
@@ -125,6 +144,8 @@ def _with_waits_joined(spans: list[Span]) -> Iterator[Span]:
 
 
 def _add_up(parent: Span) -> None:
+    for child in parent.children:
+        _add_up(child)
     ends = [each.ended for each in (parent, *parent.children)]
     parent.ended = None if None in ends else max(filter(None, ends))
     for child in parent.children:

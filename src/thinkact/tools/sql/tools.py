@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from langchain_core.tools import BaseTool, ToolException
 
-from thinkact.effects.declare import tool
+from thinkact.effects.declare import in_language, tool
 from thinkact.errors import SetupError
 from thinkact.text import counted
 from thinkact.tools.sql.advice import advise, columns_used, misquoted_column, nearest_values
@@ -56,6 +56,7 @@ def sql_tools(
 
 
 def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
+    @in_language("sql")
     @tool(
         effect="read",
         timeout=seconds + _SPARE_SECONDS,
@@ -94,6 +95,7 @@ def _find_tables(source: Source) -> BaseTool:
 
 
 def _write_sql(database: Database, seconds: float) -> BaseTool:
+    @in_language("sql")
     @tool(effect="write", timeout=seconds + _SPARE_SECONDS)
     def write_sql(statement: Annotated[str, "One SQL statement."]) -> str:
         """Change the user's database with an INSERT, UPDATE, DELETE or CREATE statement."""

@@ -1,0 +1,153 @@
+"""Running an agent on a stored run's replies and results, to see where it departs from that run."""
+
+import json
+import re
+import threading
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from datetime import date
+from difflib import unified_diff
+from itertools import zip_longest
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages.tool import ToolCall
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
+
+from thinkact.effects.graph import Graph, durable
+from thinkact.effects.marks import mark_of
+from thinkact.effects.observations import observation
+from thinkact.effects.questions import fingerprint
+from thinkact.effects.rehearsal import Rehearsal
+from thinkact.errors import SetupError
+from thinkact.protocols.schemas import schema_of
+from thinkact.runs.build import build_agent, load_agent
+from thinkact.runs.history import steps_of
+from thinkact.runs.settings import Settings
+from thinkact.testing import ScriptedModel
+from thinkact.text import shorten
+
+FORMAT = 1
+Recording = dict[str, Any]
+Step = dict[str, Any]
+
+_THREAD: RunnableConfig = {"configurable": {"thread_id": "replay"}}
+_NOTHING = "[The recording has nothing for this.]"
+_DIFF_CHARS = 4000
+_PARTS = {
+    "system": "the system prompt",
+    "tools": "the tools that the model is offered",
+    "prompt": "what the model is shown",
+    "messages": "the step itself",
+    "approvals": "which calls need approval",
+}
+
+
+def replay(recording: Recording, agent: Graph | None = None) -> None:
+    """Raise AssertionError at the first step where the agent departs from the recorded run.
+
+    No model is asked and no tool runs. By default the agent is built as the recorded one was.
+    """
+    __tracebackhide__ = True
+    if recording.get("format") != FORMAT:
+        raise SetupError(f"This recording is not of format {FORMAT}. Upgrade thinkact.")
+    if departure := first_departure(recording["steps"], observed(recording, agent)):
+        raise AssertionError(departure)
+
+
+def observed(recording: Recording, agent: Graph | None = None) -> list[Step]:
+    player = _Player(deepcopy(recording["replies"]), deepcopy(recording["results"]))
+    stand_in = ScriptedModel([])
+    with Rehearsal(model=stand_in, reply=player.reply, result=player.result).staged():
+        if agent is None and recording["agent"]:
+            agent = load_agent(recording["agent"], None)
+        elif agent is None:
+            settings = Settings.load({"yes": False}, recording["settings"])
+            agent = build_agent(settings, None, stand_in, recording["task"])
+        agent = durable(agent.copy({"checkpointer": InMemorySaver()}))
+        for turn in recording["turns"]:
+            agent.invoke({"messages": turn}, _THREAD)
+        return player.steps(agent.get_state(_THREAD).values["messages"])
+
+
+def first_departure(recorded: Sequence[Step], now: Sequence[Step]) -> str | None:
+    for number, (was, step) in enumerate(zip_longest(recorded, now, fillvalue=Step())):
+        parts = _PARTS if was and step else {"messages": "where the run ends"}
+        for part, name in parts.items():
+            if was.get(part) != step.get(part):
+                old, new = (_lines(each.get(part)) for each in (was, step))
+                diff = "\n".join(unified_diff(old, new, "recorded", "now", n=2, lineterm=""))
+                return f"The agent departs at step {number}, in {name}:\n" + shorten(
+                    diff, _DIFF_CHARS
+                )
+    return None
+
+
+def outline(message: BaseMessage) -> dict[str, Any]:
+    """Without ids, which differ from run to run."""
+    calls = [[call["name"], call["args"]] for call in getattr(message, "tool_calls", ())]
+    return {message.type: str(message.text), **({"calls": calls} if calls else {})}
+
+
+def was_asked_for(message: BaseMessage) -> bool:
+    return isinstance(message, AIMessage) and mark_of(message).get("reply", "") is not None
+
+
+def _lines(value: Any) -> list[str]:
+    text = json.dumps(value, ensure_ascii=False, indent=1, default=str)
+    return [] if value is None else re.split(r"\n|(?<=\\n)", text)
+
+
+@dataclass
+class _Player:
+    replies: list[dict[str, Any]]
+    results: list[dict[str, Any]]
+    requests: list[Step] = field(default_factory=list)
+    gated: set[str | None] = field(default_factory=set)
+    mutex: threading.Lock = field(default_factory=threading.Lock)
+
+    def reply(self, prompt: list[BaseMessage], tools: list[object]) -> AIMessage:
+        today = f"{date.today():%A, %Y-%m-%d}"
+        system = [each.text.replace(today, "TODAY") for each in prompt if each.type == "system"]
+        self.requests.append(
+            {
+                "system": system,
+                "tools": [s.as_function()["function"] for s in map(schema_of, tools) if s],
+                "prompt": [outline(each) for each in prompt if each.type != "system"],
+            }
+        )
+        return AIMessage(**self.replies.pop(0)) if self.replies else AIMessage(_NOTHING)
+
+    def result(self, call: ToolCall, needs_approval: bool) -> ToolMessage:
+        with self.mutex:
+            if needs_approval:
+                self.gated.add(call["id"])
+            key = fingerprint(call["name"], call["args"])
+            fitting = [e for e in self.results if fingerprint(e["tool"], e["arguments"]) == key]
+            if not fitting:
+                return observation(call["id"], call["name"], "error", _NOTHING)
+            found = next((each for each in fitting if each["id"] == call["id"]), fitting[0])
+            self.results.remove(found)
+        result = observation(call["id"], call["name"], found["outcome"], found["text"])
+        result.response_metadata.update(found.get("metadata", {}))
+        return result
+
+    def steps(self, messages: list[BaseMessage]) -> list[Step]:
+        """A request is told by how it differs from the last one, which keeps a recording short."""
+        steps, requests, last = [], iter(self.requests), Step()
+        for held in steps_of(messages):
+            step: Step = {"messages": list(map(outline, held))}
+            if was_asked_for(held[0]) and (request := next(requests, None)):
+                step |= {key: value for key, value in request.items() if value != last.get(key)}
+                before, prompt = last.get("prompt", []), request["prompt"]
+                same = [a == b for a, b in zip(before, prompt, strict=False)]
+                kept = same.index(False) if False in same else len(same)
+                step["prompt"], last = {"kept": kept, "added": prompt[kept:]}, request
+            calls = getattr(held[0], "tool_calls", ())
+            if approvals := [call["name"] for call in calls if call["id"] in self.gated]:
+                step["approvals"] = approvals
+            steps.append(step)
+        plain: list[Step] = json.loads(json.dumps(steps, default=str))
+        return plain

@@ -1,0 +1,1 @@
+from tests.effects.conftest import empty_journal, journal, mode, world  # noqa: F401
