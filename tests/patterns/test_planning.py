@@ -71,6 +71,7 @@ def test_a_rejected_step_is_not_planned_around(world):
         ([step("send", to="ann"), step("echo", text="#E3")], "#E3, and there is no such step"),
         ([step("ecko", text="x")], "did you mean 'echo'"),
         ([step("echo", words="x")], "echo(text: string)"),
+        ([{"id": "#E2", **step("echo", text="x")}], "must have the id #E1"),
         (["Say x."], "Step 1 must be"),
         ([], "1 to 12 steps"),
     ],

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from langchain_core.messages import AIMessage
 
@@ -48,8 +47,7 @@ def think(turn: Turn) -> Flow[AIMessage]:
 
 def sample(turn: Turn) -> Flow[AIMessage]:
     # Other models sample by default, and some refuse to be given a temperature.
-    model: Any = turn.request.model
-    settings = {"temperature": _TEMPERATURE} if model.traits.kind == "embedded" else {}
+    settings = {"temperature": _TEMPERATURE} if turn.model.traits.kind == "embedded" else {}
     reply = yield from turn.ask(turn.prompt(_THINK), model_settings=settings)
     return turn.note(SAMPLE, reply.text, answer=_split(reply.text)[1])
 

@@ -18,12 +18,14 @@ from thinkact.protocols.schemas import schema_of
 
 _DONE, _FAILED, _REJECTED = "Step done", "Step failed", "Step rejected"
 _PLAN = (
-    "Plan this task in as few steps as it needs. Write each step as one instruction in plain "
-    "words, with the names and numbers that it needs. A worker will do them with these tools:"
+    "Plan this task in the fewest steps. A step is one whole sentence that tells a worker what to "
+    "find or do, and one step is often enough. The worker's tools:"
 )
+_STEP = {"type": "string", "description": "An instruction, as a sentence in plain words."}
 _REVISE = "The last step failed. Plan only what is still to do, in another way. Calls so far:"
-_EXECUTE = 'If it cannot be done, start your reply with "Failed:".\nDo only this step now: '
-_ANSWER = "From these results, answer me. Say what could not be done, if anything."
+_EXECUTE = "Do only this step now, and report its result in one sentence: "
+_OWN_UP = 'If the step cannot be done, start your reply with "Failed:".'
+_ANSWER = "From these results, answer me briefly."
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,13 @@ def _plan(turn: Turn) -> Flow[AIMessage]:
     request = f"{_PLAN}\n{tools}"
     if turn.notes(PLAN):
         request += f"\n\n{_results(turn)}\n\n{_REVISE}\n{calls_told(turn.work) or 'none'}"
-    return make_plan(turn, request, {"type": "string"}, _numbered)
+    return make_plan(turn, request, _STEP, _numbered)
 
 
 def _numbered(steps: list[Any]) -> str:
     if not all(isinstance(each, str) and each.strip() for each in steps):
         raise BadPlan("Each step must be one string, with an instruction in it.")
-    return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
+    return "\n".join(f"{n}. {step.removeprefix(f'{n}. ')}" for n, step in enumerate(steps, 1))
 
 
 def _execute(turn: Turn) -> Flow[AIMessage]:
@@ -71,7 +73,9 @@ def _execute(turn: Turn) -> Flow[AIMessage]:
         return (yield from _plan(turn))
     step, so_far = _steps_left(turn)[0], turn.since(turn.latest_note)
     background = f"This is part of a larger task: {turn.task.text}"
-    prompt = turn.prompt(background, _results(turn), _EXECUTE + step, with_task=False)
+    # A model that needs a grammar to call tools says the word whatever the outcome.
+    own_up = "" if turn.model.chosen_protocol() == "json" else _OWN_UP
+    prompt = turn.prompt(background, _results(turn), own_up, _EXECUTE + step, with_task=False)
     reply = yield from turn.ask([*prompt, *so_far], with_tools=True)
     if reply.tool_calls:
         return marked(reply, round=len(turn.notes(PLAN)))

@@ -26,10 +26,10 @@ from thinkact.protocols.schemas import ToolSchema, schema_of, suggest
 
 _GATHERED = "Evidence"
 _PLAN = (
-    "Plan the tool calls that this task needs, and no others. You will not see their results. "
-    "Where an argument needs the result of the first call, write #E1 in it; for the second, #E2."
+    "Plan the fewest tool calls that do this task; one is often enough. They are named #E1, "
+    "#E2 and so on. Where a later call needs an earlier one's result, write that name in its place."
 )
-_SOLVE = "From this evidence, answer me. Say what could not be done, if anything."
+_SOLVE = "From this evidence, answer me briefly."
 _A_REFERENCE = {"type": "string", "pattern": "^#E[0-9]+$"}
 
 
@@ -113,7 +113,7 @@ def _step_schema(tool: ToolSchema) -> dict[str, Any]:
         for name, each in tool.properties.items()
     }
     arguments = {"additionalProperties": False, **tool.parameters, "properties": fields}
-    step = exact_object(tool={"enum": [tool.name]}, arguments=arguments)
+    step = exact_object(id=_A_REFERENCE, tool={"enum": [tool.name]}, arguments=arguments)
     return {"description": tool.description, **step}
 
 
@@ -130,6 +130,8 @@ def _checked(schemas: Mapping[str, ToolSchema], steps: list[Any]) -> str:
         if (name := str(step.get("tool"))) not in schemas:
             known = f"{suggest(name, list(schemas))}. The tools are: {', '.join(schemas)}"
             raise BadPlan(f"Step {number} names {name!r}, which is not a tool{known}.")
+        if str(step.get("id", number)).lstrip("#E") != str(number):
+            raise BadPlan(f"Step {number} must have the id #E{number}.")
         schema, given = schemas[name], step["arguments"].keys()
         is_open = schema.parameters.get("additionalProperties") or not schema.properties
         if set(schema.required) - given or (given - schema.properties.keys() and not is_open):
@@ -141,7 +143,8 @@ def _checked(schemas: Mapping[str, ToolSchema], steps: list[Any]) -> str:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
         circle = " and ".join(f"#E{each}" for each in sorted(set(error.args[1])))
-        raise BadPlan(f"There is a cycle: {circle} would wait for ever.") from None
+        why = "A call cannot use its own result, nor one that needs it"
+        raise BadPlan(f"There is a cycle: {circle} would wait for ever. {why}.") from None
     return "\n".join(_written(number, step) for number, step in enumerate(steps, 1))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -12,6 +12,7 @@ from thinkact.effects.marks import PATTERN, mark_of, note_of
 from thinkact.flow import Flow
 from thinkact.loop.steps import stopped_text
 from thinkact.loop.window import LAST_WORDS
+from thinkact.protocols.model import StepModel
 from thinkact.protocols.usage import current_meter
 from thinkact.text import one_line
 
@@ -52,12 +53,12 @@ class Progress:
 
     def prompt(self, *parts: str, with_task: bool = True) -> list[BaseMessage]:
         """The talk so far, and the task with `parts` under it."""
-        said = "\n\n".join(filter(None, parts))
-        content: Any = said
-        if with_task and isinstance(self.task.content, str):
-            content = f"{self.task.content}\n\n{said}".strip()
-        elif with_task:
-            content = [*self.task.content, *([{"type": "text", "text": said}] if said else [])]
+        task = self.task.content if with_task else ""
+        content: Any
+        if isinstance(task, str):
+            content = "\n\n".join(filter(None, (task, *parts)))
+        else:
+            content = [*task, *({"type": "text", "text": each} for each in parts if each)]
         return [*self.earlier, HumanMessage(content, id=self.task.id)]
 
 
@@ -84,6 +85,10 @@ class Turn(Progress):
     request: ModelRequest[Any]
     handler: Callable[[ModelRequest[Any]], Any]
     reply: AIMessage | None = None
+
+    @property
+    def model(self) -> StepModel:
+        return cast(StepModel, self.request.model)
 
     def ask(
         self,
