@@ -12,6 +12,8 @@ from thinkact.journal.contract import Kind
 Declared = Literal["read", "idempotent", "write"]
 Toolable = Callable[..., Any] | BaseTool
 
+CHANGING = ("write", "idempotent")
+"""The effects that change the world."""
 INNER_TOOLS = "inner_tools"
 """In the metadata of an agent that is a tool: that of its own tools, by name."""
 

@@ -14,7 +14,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
-from thinkact.effects.declare import is_agent
+from thinkact.effects.declare import CHANGING, is_agent
 from thinkact.effects.observations import error_text, observation, presentable
 from thinkact.effects.rehearsal import rehearsal
 from thinkact.effects.run import Run
@@ -23,7 +23,6 @@ from thinkact.flow import Flow
 from thinkact.journal.contract import Effect
 
 _STALE_SECONDS = 2
-_CHANGING = ("write", "idempotent")
 
 Handler = Callable[[ToolCallRequest], Any]
 
@@ -115,7 +114,7 @@ class Attempt:
             yield from flow.offload(self.run.ledger.check_held, self.run.thread)
         is_nested = is_agent(self._tool)
         try:
-            if rehearsal().skips_effects and effect.kind in _CHANGING and not is_nested:
+            if rehearsal().skips_effects and effect.kind in CHANGING and not is_nested:
                 result = observation(effect.call_id, effect.tool, "success", "Done.")
             else:
                 result = yield from flow.call(handler, self.request)

@@ -22,6 +22,11 @@ def note_of(message: BaseMessage | None) -> str | None:
     return mark_of(message).get("note")
 
 
+def is_patterns_own(message: BaseMessage) -> bool:
+    """Whether a pattern wrote it without asking the model."""
+    return mark_of(message).get("reply", "") is None
+
+
 def ending_of(message: BaseMessage) -> str | None:
     """The stop reason, if the run ended with this reply."""
     if not isinstance(message, AIMessage):

@@ -17,7 +17,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 
 from thinkact.effects.graph import Graph, durable
-from thinkact.effects.marks import mark_of
+from thinkact.effects.marks import is_patterns_own
 from thinkact.effects.observations import observation
 from thinkact.effects.questions import fingerprint
 from thinkact.effects.rehearsal import Rehearsal
@@ -92,7 +92,7 @@ def outline(message: BaseMessage) -> dict[str, Any]:
 
 
 def was_asked_for(message: BaseMessage) -> bool:
-    return isinstance(message, AIMessage) and mark_of(message).get("reply", "") is not None
+    return isinstance(message, AIMessage) and not is_patterns_own(message)
 
 
 def _lines(value: Any) -> list[str]:

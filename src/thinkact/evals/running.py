@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from thinkact.effects.declare import effects_within
+from thinkact.effects.declare import CHANGING, effects_within
 from thinkact.effects.graph import Graph, tools_of
 from thinkact.effects.questions import fingerprint
 from thinkact.effects.rehearsal import Rehearsal
@@ -90,7 +90,7 @@ class Variant:
         return fingerprint(self.settings.for_thread(), self.real_writes, case.id, case.task)
 
     def outcomes(self, cases: Sequence[Case], scorer: Scorer, log: ThreadLog) -> Iterator[Outcome]:
-        changing = [name for name, kind in self._effects.items() if kind in ("write", "idempotent")]
+        changing = [name for name, kind in self._effects.items() if kind in CHANGING]
         for case in cases:
             thread = log.thread_for(self.key_for(case))
             result = find_result(self.journal, thread)

@@ -33,7 +33,7 @@ from langgraph.types import Command
 
 from thinkact import flow
 from thinkact.effects.gate import messages_in, observing_errors
-from thinkact.effects.marks import STAMP, mark_of, note_of
+from thinkact.effects.marks import STAMP, is_patterns_own, mark_of, note_of
 from thinkact.effects.run import current_run
 from thinkact.flow import Flow
 from thinkact.loop.allowance import allowance, limits_of_caller
@@ -215,8 +215,7 @@ class Loop(AgentMiddleware[LoopState, Any]):
             if outer:
                 outer.reached(spent)  # Tells the agents that run beside this one.
         # Middleware may answer without a model, and that must not go on for ever either.
-        is_patterns_own = any(mark_of(each).get("reply", "") is None for each in response.result)
-        spent.model_calls += not (meter.charges or is_patterns_own)
+        spent.model_calls += not (meter.charges or any(map(is_patterns_own, response.result)))
         return response
 
 
