@@ -17,7 +17,7 @@ from thinkact.effects.marks import mark_of, note_of
 from thinkact.flow import Flow
 from thinkact.patterns.parts import Parts, Pattern
 from thinkact.patterns.planning import PLAN, REFUSED, BadPlan, make_plan
-from thinkact.patterns.references import NotAValue, references_in, substituted, value_of
+from thinkact.patterns.references import NotAValue, Value, references_in, substituted, value_of
 from thinkact.patterns.turn import Progress, Role, Turn, marked
 from thinkact.patterns.wiring import TOOLS, wired
 from thinkact.protocols.grammar import exact_object
@@ -76,7 +76,6 @@ class _Tools:
         values = {
             number: value_of(each, language_of(self.by_name.get(each.name or "")))
             for number, each in results.items()
-            if each.status != "error"
         }
         calls, evidence = {}, []
         for number, step in steps.items():
@@ -92,11 +91,12 @@ class _Tools:
         ready = AIMessage("", tool_calls=list(calls.values()))
         return marked(ready, numbers={call["id"]: number for number, call in calls.items()})
 
-    def _call(self, step: dict[str, Any], values: Mapping[int, str]) -> Any:
+    def _call(self, step: dict[str, Any], values: Mapping[int, Value | None]) -> Any:
         name, planned = step["tool"], step["arguments"]
-        if missing := [each for each in references_in(planned) if each not in values]:
+        known = {number: each for number, each in values.items() if each is not None}
+        if missing := [each for each in references_in(planned) if each not in known]:
             raise NotAValue(f"#E{missing[0]} gave no result")
-        arguments = substituted(planned, values, language_of(self.by_name.get(name)))
+        arguments = substituted(planned, known, language_of(self.by_name.get(name)))
         if schema := self.schemas.get(name):
             # One by one, so that a result can never pose as the arguments themselves.
             arguments = {k: schema.mend_argument(k, value) for k, value in arguments.items()}
