@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date
@@ -14,9 +14,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from thinkact.effects.graph import Graph, durable
+from thinkact.effects.declare import effects_within
+from thinkact.effects.graph import Graph, durable, tools_of
 from thinkact.effects.marks import is_patterns_own
 from thinkact.effects.observations import observation
 from thinkact.effects.questions import fingerprint
@@ -42,6 +44,7 @@ _PARTS = {
     "prompt": "what the model is shown",
     "messages": "the step itself",
     "approvals": "which calls need approval",
+    "effects": "the declared effects of the tools that are called",
 }
 
 
@@ -53,7 +56,10 @@ def replay(recording: Recording, agent: Graph | None = None) -> None:
     __tracebackhide__ = True
     if recording.get("format") != FORMAT:
         raise SetupError(f"This recording is not of format {FORMAT}. Upgrade thinkact.")
-    if departure := first_departure(recording["steps"], observed(recording, agent)):
+    recorded, now = recording["steps"], observed(recording, agent)
+    if not any("effects" in step for step in recorded):  # Older recordings have none.
+        now = [{key: value for key, value in step.items() if key != "effects"} for step in now]
+    if departure := first_departure(recorded, now):
         raise AssertionError(departure)
 
 
@@ -69,7 +75,7 @@ def observed(recording: Recording, agent: Graph | None = None) -> list[Step]:
         agent = durable(agent.copy({"checkpointer": InMemorySaver()}))
         for turn in recording["turns"]:
             agent.invoke({"messages": turn}, _THREAD)
-        return player.steps(agent.get_state(_THREAD).values["messages"])
+        return player.steps(agent.get_state(_THREAD).values["messages"], tools_of(agent))
 
 
 def first_departure(recorded: Sequence[Step], now: Sequence[Step]) -> str | None:
@@ -134,7 +140,7 @@ class _Player:
         result.response_metadata.update(found.get("metadata", {}))
         return result
 
-    def steps(self, messages: list[BaseMessage]) -> list[Step]:
+    def steps(self, messages: list[BaseMessage], tools: Mapping[str, BaseTool]) -> list[Step]:
         """A request is told by how it differs from the last one, which keeps a recording short."""
         steps, requests, last = [], iter(self.requests), Step()
         for held in steps_of(messages):
@@ -148,6 +154,8 @@ class _Player:
             calls = getattr(held[0], "tool_calls", ())
             if approvals := [call["name"] for call in calls if call["id"] in self.gated]:
                 step["approvals"] = approvals
+            if called := [tools[call["name"]] for call in calls if call["name"] in tools]:
+                step["effects"] = {each.name: effects_within(each) for each in called}
             steps.append(step)
         plain: list[Step] = json.loads(json.dumps(steps, default=str))
         return plain
