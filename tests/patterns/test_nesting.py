@@ -1,11 +1,12 @@
 """An agent as another's tool."""
 
+import threading
 from pathlib import Path
 
 import pytest
 
 from tests.effects.world import THREAD, decide, send, waiting
-from tests.patterns.jobs import LOOK, SCRIPTS, TASK, agent_for, ending, look_up
+from tests.patterns.jobs import LOOK, SCRIPTS, TASK, agent_for, ending, look_up, plan
 from tests.support.modes import says
 from tests.support.provider import Provider
 from thinkact import Limits, ModelFailure, SetupError, agent_tool, create_agent
@@ -117,3 +118,61 @@ def test_the_command_takes_specialists_from_its_file_and_resumes_inside_one(thin
         Path("thinkact.toml").unlink()
         ran = thinkact("resume", "t", "--approve", paused.json["pending"][0]["call_id"])
     assert (ran.code, ran.stdout, len(list(Path("out").glob("*.eml")))) == (0, "Done.\n", 1)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "script"),
+    [
+        (Reflexion(check=lambda *_: False), [ask(), "Not sent."]),
+        ("plan-execute", [plan("Write.", "Find."), ask(), "Failed: rejected.", "Not sent."]),
+    ],
+)
+def test_a_call_rejected_inside_an_agent_ends_the_tries_and_plans(world, pattern, script):
+    inner = helper(world, [send(), "It was rejected."])
+    graph = boss(world, script, inner, pattern=pattern, approve=["send"])
+    state = graph.invoke(decide(graph.invoke(says(TASK), THREAD), "reject"), THREAD)
+    assert ending(state) == ("answered", "Not sent.")
+
+
+def test_an_agent_that_breaks_still_accounts_for_its_writes_and_its_spending(world, mode):
+    inner = helper(world, [send(), KeyError("bug"), send("Ann"), "Sent."])
+    script, pattern = [ask(), "No.", "Lesson.", ask(task="Again.")], Reflexion(lambda *_: False)
+    paused = mode(boss(world, script, inner, pattern=pattern), says(TASK), THREAD)
+    assert world.sent == ["ann"]
+    assert [each.value["reason"] for each in paused["__interrupt__"]] == ["repeat"]
+    result = read_result(world.checkpointer, "t")
+    assert result.calls[0]["result"] == "Error: KeyError: 'bug'"
+    assert [each["tool"] for each in result.calls[0]["calls"]] == ["send"]
+    assert result.spent.model_calls == 5
+
+
+def test_what_an_agent_spent_beside_a_paused_one_counts_after_the_pause(world):
+    asked = threading.Event()
+    ann = helper(world, [lambda _: asked.set() or send(), "Sent."], "ann")
+    bob = helper(world, [lambda _: asked.wait(30) and LOOK, LOOK, "Found."], "bob")
+    script = [[ask("ann"), ask("bob")], "So far."]
+    graph = boss(world, script, ann, bob, approve=["send"], limits=Limits(model_calls=5))
+    graph.invoke(decide(graph.invoke(says(TASK), THREAD), "approve"), THREAD)
+    assert "limit of model calls" in world.told[0]
+
+
+@pytest.mark.parametrize("checkpointer", [False, True])
+def test_an_agent_is_resumed_on_its_callers_thread_whatever_its_checkpointer(world, checkpointer):
+    inner = helper(world, [send(), "Sent.", "Nothing."], checkpointer=checkpointer)
+    graph = boss(world, [ask(), ask(task="More?"), "Done."], inner, approve=["send"])
+    graph.invoke(decide(graph.invoke(says(TASK), THREAD), "approve"), THREAD)
+    assert (world.sent, world.told) == (["ann"], ["Sent.", "Nothing."])
+    assert read_result(world.checkpointer, "t").calls[1]["calls"] == []
+
+
+@pytest.mark.parametrize(
+    ("specialists", "said"),
+    [
+        ([{"name": "clerk"}], "list of Specialist"),
+        (Specialist("clerk", "Writes."), "list of Specialist"),
+        ([Specialist("clerk", "Writes.", "send")], "must be a list"),
+    ],
+)
+def test_specialists_in_the_wrong_shape_are_named(world, specialists, said):
+    with pytest.raises(SetupError, match=said):
+        agent_for(world, Supervisor(specialists), [])

@@ -111,3 +111,9 @@ def test_a_note_is_no_answer_so_asking_again_after_a_break_is_still_a_repeat(wor
     with pytest.raises(RuntimeError):
         run(world, "reflexion", [send(), "Done.", RuntimeError()])
     assert waiting(run(world, "reflexion", [send()])) == [("repeat", "ann")]
+
+
+def test_an_answer_that_breaks_the_check_is_not_accepted(world):
+    state = run(world, Reflexion(check=is_even), ["Four", "Use digits.", "4"])
+    assert ending(state) == ("answered", "4")
+    assert "ValueError: invalid literal" in world.model.requests[1][-1].text

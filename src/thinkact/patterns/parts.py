@@ -13,12 +13,14 @@ from langchain_core.messages.tool import ToolCall
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
+from thinkact.effects.declare import is_agent
 from thinkact.effects.gate import Gate
 from thinkact.effects.graph import Graph, durable
 from thinkact.errors import SetupError
 from thinkact.loop.limits import Limits
 from thinkact.loop.steps import Loop
 from thinkact.loop.window import Prepare, Window
+from thinkact.patterns.briefing import Briefing
 from thinkact.protocols.model import Protocol
 
 # Runs are limited by what they use. A caller's own recursion_limit replaces this.
@@ -48,11 +50,12 @@ class Parts:
         gate = Gate(
             self.needs_approval, limits.tool_seconds, limits.result_chars, task_per_call=True
         )
+        briefing = [Briefing()] if any(map(is_agent, self.tools)) else []
         graph = agents.create_agent(
             self.model,
             self.tools,
             system_prompt=self.system_prompt,
-            middleware=[Loop(limits, self.prompt), *self.middleware, window, gate],
+            middleware=[Loop(limits, self.prompt), *self.middleware, *briefing, window, gate],
             **self.options,
         )
         return finished(graph)

@@ -12,7 +12,7 @@ from thinkact.flow import Flow
 from thinkact.loop.paging import PAGER
 from thinkact.patterns.parts import Parts, Pattern
 from thinkact.patterns.planning import PLAN, REFUSED, BadPlan, make_plan
-from thinkact.patterns.turn import Progress, Role, Turn, calls_told, marked
+from thinkact.patterns.turn import Progress, Role, Turn, calls_told, has_rejection, marked
 from thinkact.patterns.wiring import TOOLS, wired
 from thinkact.protocols.schemas import schema_of
 
@@ -80,7 +80,7 @@ def _execute(turn: Turn) -> Flow[AIMessage]:
     if reply.tool_calls:
         return marked(reply, round=len(turn.notes(PLAN)))
     outcomes = [outcome_of(each) for each in so_far if isinstance(each, ToolMessage)]
-    heading = _REJECTED if "rejected" in outcomes else _DONE
+    heading = _REJECTED if has_rejection(so_far) else _DONE
     says_so = reply.text.lstrip("*# ").casefold().startswith("failed")
     if heading == _DONE and (says_so or outcomes[-1:] in (["error"], ["invalid"])):
         heading = _FAILED

@@ -1,25 +1,29 @@
 """Try, evaluate, write a lesson, and try again with the lessons (Shinn et al. 2023)."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import iscoroutinefunction
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langgraph.errors import GraphBubbleUp
 
 from thinkact import flow
 from thinkact.effects.declare import may_write
 from thinkact.effects.graph import Graph
 from thinkact.effects.marks import note_of
-from thinkact.effects.observations import outcome_of
-from thinkact.errors import SetupError
+from thinkact.effects.observations import error_text
+from thinkact.errors import SetupError, ThinkactError
 from thinkact.flow import Flow
 from thinkact.patterns.parts import Parts, Pattern
-from thinkact.patterns.turn import Progress, Role, Turn, calls_told, marked
+from thinkact.patterns.turn import Progress, Role, Turn, calls_told, has_rejection, marked
 from thinkact.patterns.wiring import TOOLS, wired
 
 _ATTEMPT, _VERDICT, _LESSON = "Attempt", "Not accepted", "Lesson"
 _JUDGE = "Judge that attempt. Does the answer follow from the results, and is all of the task done?"
 _REFLECT = "In one or two sentences, say what went wrong and what to do differently next time."
+
+log = logging.getLogger("thinkact")
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,13 @@ class Reflexion(Pattern):
 
     def _evaluate(self, turn: Turn) -> Flow[AIMessage]:
         answer = turn.notes(_ATTEMPT)[-1].text
-        results = [each for each in _latest_try(turn) if isinstance(each, ToolMessage)]
         # What a person has rejected is not to be tried in another way.
-        if any(outcome_of(each) == "rejected" for each in results):
+        if has_rejection(_latest_try(turn)):
             return turn.answer(answer)
         if self.check:
-            verdict = yield from flow.offload(self.check, str(turn.task.text), str(answer))
+            verdict = yield from flow.offload(
+                _checked, self.check, str(turn.task.text), str(answer)
+            )
         else:
             forms = yield from turn.fill_in(
                 turn.prompt(_told(turn), _JUDGE),
@@ -63,6 +68,18 @@ class Reflexion(Pattern):
         if len(turn.notes(_ATTEMPT)) >= self.tries:
             return turn.stop("not_accepted", answer)
         return turn.note(_VERDICT, verdict or "The answer is wrong or incomplete.")
+
+
+def _checked(check: Callable[[str, str], bool | str], task: str, answer: str) -> bool | str:
+    """An answer that breaks the check would break it again at every resume."""
+    try:
+        return check(task, answer)
+    except (GraphBubbleUp, ThinkactError):
+        raise
+    except Exception as error:
+        why = f"The check failed on it. {error_text(error)}"
+        log.warning("An answer was not accepted. %s", why)
+        return why
 
 
 def _next(progress: Progress) -> str:

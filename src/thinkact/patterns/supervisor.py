@@ -31,6 +31,14 @@ class Supervisor(Pattern):
     name = "supervisor"
     specialists: Sequence[Specialist] = ()
 
+    def __post_init__(self) -> None:
+        given = self.specialists
+        if not isinstance(given, Sequence) or not all(isinstance(e, Specialist) for e in given):
+            raise SetupError("Supervisor takes a list of Specialist(name, description, tools).")
+        for each in given:
+            if isinstance(each.tools, str | BaseTool) or callable(each.tools):
+                raise SetupError(f"The tools of the specialist {each.name} must be a list.")
+
     def own_tools(self) -> list[BaseTool]:
         given = (tool for each in self.specialists for tool in each.tools)
         return [as_tool(each) for each in given if not isinstance(each, str)]

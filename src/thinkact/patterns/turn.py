@@ -9,9 +9,12 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from thinkact import flow
 from thinkact.effects.marks import PATTERN, mark_of, note_of
+from thinkact.effects.observations import calls_in
 from thinkact.flow import Flow
 from thinkact.loop.steps import stopped_text
 from thinkact.loop.window import LAST_WORDS
+from thinkact.patterns.briefing import briefed
+from thinkact.protocols.addresses import vouching_for
 from thinkact.protocols.model import StepModel
 from thinkact.protocols.usage import current_meter
 from thinkact.text import one_line
@@ -27,6 +30,7 @@ class Progress:
     """Requests and answers, without the work between them."""
     task: BaseMessage
     work: list[BaseMessage]
+    thread: Sequence[BaseMessage]
 
     @classmethod
     def of(cls, messages: Sequence[BaseMessage]) -> "Progress":
@@ -38,7 +42,7 @@ class Progress:
             and not note_of(each)
         ]
         task = messages[at] if messages else HumanMessage("")
-        return cls(earlier, task, list(messages[at + 1 :]))
+        return cls(earlier, task, list(messages[at + 1 :]), messages)
 
     def notes(self, *headings: str) -> list[BaseMessage]:
         return [each for each in self.work if note_of(each) in headings]
@@ -59,7 +63,9 @@ class Progress:
             content = "\n\n".join(filter(None, (task, *parts)))
         else:
             content = [*task, *({"type": "text", "text": each} for each in parts if each)]
-        return [*self.earlier, HumanMessage(content, id=self.task.id)]
+        # Steps and lessons are a model's words, though they are shown as the user's.
+        about = vouching_for(self.thread)
+        return [*self.earlier, HumanMessage(content, id=self.task.id, response_metadata=about)]
 
 
 def calls_told(messages: Sequence[BaseMessage]) -> str:
@@ -71,6 +77,14 @@ def calls_told(messages: Sequence[BaseMessage]) -> str:
         for each in messages
         if isinstance(each, ToolMessage) and each.tool_call_id in calls
     )
+
+
+def has_rejection(messages: Sequence[BaseMessage]) -> bool:
+    """Whether a person rejected one of these calls, or one of an agent that they called."""
+    calls = calls_in(messages)
+    for call in calls:
+        calls += call.get("calls", ())
+    return any(call["status"] == "rejected" for call in calls)
 
 
 def marked(message: AIMessage, **mark: Any) -> AIMessage:
@@ -158,4 +172,4 @@ def play(role: Role, request: ModelRequest[Any], handler: Any) -> Flow[ModelResp
     elif (turn.reply.text, turn.reply.tool_calls) != (message.text, message.tool_calls):
         calls = [dict(call) for call in turn.reply.tool_calls]
         message = marked(message, reply={"content": str(turn.reply.text), "tool_calls": calls})
-    return ModelResponse([message])
+    return briefed(request, ModelResponse([message]))

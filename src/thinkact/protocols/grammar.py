@@ -1,16 +1,15 @@
 """Constraining a reply to valid calls, on whichever server can."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 
+from thinkact.protocols.addresses import given_addresses
 from thinkact.protocols.schemas import ToolSchema
 
 MOST_CALLS = 8
-_ADDRESS = re.compile(r"(?<![\w.+-])[\w+-][\w.+'-]{0,63}@[\w-]+(?:\.[\w-]+)*", re.ASCII)
 # Without this a model can pad JSON with white space for ever.
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
@@ -32,20 +31,38 @@ def call_schemas(
     Small models invent addresses, so an argument of format `email` can only be one that the user
     or a tool has given. A tool that needs one waits until there is one.
     """
-    given = (each.text for each in messages if not isinstance(each, AIMessage))
-    addresses = list(dict.fromkeys(_ADDRESS.findall("\n".join(given))))
-    schemas = []
+    addresses, schemas = given_addresses(messages), []
     for tool in tools:
-        fields = tool.properties
-        for name, field in tool.properties.items():
-            if isinstance(field, dict) and field.get("format") == "email":
-                fields[name] = {"enum": addresses}
-                if not addresses:
-                    del fields[name]
-        if all(name in fields for name in tool.required if name in tool.properties):
-            arguments = {"additionalProperties": False, **tool.parameters, "properties": fields}
+        arguments = {"additionalProperties": False, "properties": {}, **tool.parameters}
+        if (arguments := _held_to(addresses, arguments)) is not None:
             schemas.append(exact_object(name={"const": tool.name}, arguments=arguments))
     return schemas
+
+
+def _held_to(addresses: list[str], schema: Any) -> Any:
+    """`schema` with only those addresses at any depth, or None if no value is left that fits."""
+    if not isinstance(schema, dict):
+        return schema
+    if schema.get("format") == "email":
+        return {"enum": addresses} if addresses else None
+    held = dict(schema)
+    for key in ("anyOf", "oneOf"):
+        if isinstance(options := schema.get(key), list) and options:
+            narrowed = (_held_to(addresses, each) for each in options)
+            held[key] = [each for each in narrowed if each is not None]
+            if not held[key]:
+                return None
+    if isinstance(schema.get("items"), dict):
+        held["items"] = _held_to(addresses, schema["items"])
+        if held["items"] is None:
+            return None
+    if isinstance(schema.get("properties"), dict):
+        fields = {name: _held_to(addresses, each) for name, each in schema["properties"].items()}
+        required = schema.get("required")
+        if isinstance(required, list) and any(fields.get(n, True) is None for n in required):
+            return None
+        held["properties"] = {name: each for name, each in fields.items() if each is not None}
+    return held
 
 
 def call_list(calls: list[dict[str, Any]], fewest: int, most: int = MOST_CALLS) -> dict[str, Any]:
