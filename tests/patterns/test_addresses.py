@@ -11,9 +11,11 @@ from pydantic import WithJsonSchema
 from tests.support.modes import says
 from tests.support.provider import Provider
 from thinkact import agent_tool, create_agent, tool
+from thinkact.loop.view import View
 from thinkact.patterns import Reflexion, Specialist, Supervisor
 from thinkact.protocols.grammar import call_schemas
 from thinkact.protocols.schemas import schema_of
+from thinkact.tools import email_tool
 
 Address = Annotated[str, WithJsonSchema({"type": "string", "format": "email"})]
 CLERK = Specialist("clerk", "Mails.", ["mail", "find"])
@@ -105,3 +107,15 @@ def test_addresses_in_a_list_or_an_optional_argument_are_held_too(text, offered)
 
     schemas = call_schemas([schema_of(circulate)], [HumanMessage(text)])
     assert (len(schemas), '"email"' in json.dumps(schemas)) == (offered, False)
+
+
+def test_the_mail_tool_is_held_to_the_given_addresses(tmp_path):
+    schemas = [schema_of(email_tool(outbox=tmp_path))]
+    assert named_in(call_schemas(schemas, [HumanMessage("Tell user@example.com.")])) == {"user"}
+    assert call_schemas(schemas, [HumanMessage("Tell the office.")]) == []
+
+
+def test_a_summary_gives_the_addresses_of_what_it_replaces():
+    thread = [HumanMessage("I am user@example.com."), HumanMessage("Go on.", id="kept")]
+    seen = View(starts_at="kept", summary="They are invented@example.com.").of(thread)
+    assert named_in(call_schemas([schema_of(mail)], seen)) == {"user"}

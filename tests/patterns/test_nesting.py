@@ -176,3 +176,21 @@ def test_an_agent_is_resumed_on_its_callers_thread_whatever_its_checkpointer(wor
 def test_specialists_in_the_wrong_shape_are_named(world, specialists, said):
     with pytest.raises(SetupError, match=said):
         agent_for(world, Supervisor(specialists), [])
+
+
+@pytest.mark.parametrize("is_nested_first", [True, False])
+def test_a_second_try_asks_before_it_writes_by_another_route(world, is_nested_first):
+    first, second = (ask(), send("Ann")) if is_nested_first else (send("Ann"), ask())
+    tools = helper(world, [send(), "Sent."]), world.tool()
+    graph = boss(
+        world, [first, "No.", "Lesson.", second], *tools, pattern=Reflexion(lambda *_: False)
+    )
+    [question] = graph.invoke(says(TASK), THREAD)["__interrupt__"]
+    assert (question.value["reason"], len(world.sent)) == ("repeat", 1)
+
+
+def test_a_second_try_may_read_all_that_the_first_did(world):
+    reads = [call("look_up", **dict.fromkeys(look_up.args, f"thing {n}")) for n in range(6)]
+    pattern = Reflexion(lambda _, answer: answer == "Yes.")
+    graph = boss(world, [*reads, "No.", "Lesson.", *reads, "Yes."], look_up, pattern=pattern)
+    assert ending(graph.invoke(says(TASK), THREAD)) == ("answered", "Yes.")

@@ -112,8 +112,12 @@ def effects_within(declared: BaseTool) -> dict[str, str | None]:
     return found
 
 
-def may_write(declared: object) -> bool:
-    return isinstance(declared, BaseTool) and "write" in effects_within(declared).values()
+def writing_names(declared: object) -> set[str]:
+    """If a tool can write: its name, and for an agent those of its tools that do."""
+    if not isinstance(declared, BaseTool):
+        return set()
+    names = {name for name, kind in effects_within(declared).items() if kind == "write"}
+    return names and names | {declared.name}
 
 
 def language_of(declared: BaseTool | None) -> str | None:

@@ -14,7 +14,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
-from thinkact.effects.declare import is_agent, kind_of, may_write, timeout_of
+from thinkact.effects.declare import is_agent, kind_of, timeout_of, writing_names
 from thinkact.effects.execute import Attempt, Handler
 from thinkact.effects.observations import about, outcome_of, why_invalid
 from thinkact.effects.questions import Decision, Reason, ask, fingerprint
@@ -183,8 +183,8 @@ class _Passage:
         is_gated = effect.status == "waiting" or self.gate.is_gated(self.request.tool_call)
         messages = messages_in(self.request.state)
         verdict = judge(effect, self.run, messages, is_gated)
-        may_repeat = effect.status != "approved" and may_write(self.request.tool)
-        if verdict == Verdict() and may_repeat and was_used_in_earlier_round(effect.tool, messages):
+        writes = set() if effect.status == "approved" else writing_names(self.request.tool)
+        if verdict == Verdict() and writes and was_used_in_earlier_round(writes, messages):
             verdict = Verdict(ask="repeat")
         if verdict.ask and self.run.locks is None:
             return Verdict(_cannot_tell(effect, "the same call was made before"))

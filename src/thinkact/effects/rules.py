@@ -13,6 +13,8 @@ from thinkact.effects.questions import Reason, fingerprint
 from thinkact.effects.run import Run
 from thinkact.journal.contract import Effect, Status
 
+_ACTED = ("success", "unknown")
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -71,14 +73,14 @@ def judge(effect: Effect, run: Run, messages: Sequence[BaseMessage], is_gated: b
     return _judge_repeat(effect, done, messages) if done else Verdict()
 
 
-def was_used_in_earlier_round(tool: str, messages: Sequence[BaseMessage]) -> bool:
+def was_used_in_earlier_round(tools: set[str], messages: Sequence[BaseMessage]) -> bool:
     """Before this retry or revised plan. A reworded mail has other arguments, and is a repeat."""
     now, succeeded = None, set()
     for message in reversed(messages):
         if isinstance(message, HumanMessage):
             break
         if isinstance(message, ToolMessage):
-            if message.name == tool and _may_have_acted(message):
+            if tools & _may_have_acted(message):
                 succeeded.add(message.tool_call_id)
         elif calls := getattr(message, "tool_calls", None):
             own = mark_of(message).get("round")
@@ -89,8 +91,15 @@ def was_used_in_earlier_round(tool: str, messages: Sequence[BaseMessage]) -> boo
     return False
 
 
-def _may_have_acted(result: ToolMessage) -> bool:
-    return outcome_of(result) in ("success", "unknown") or NESTED in result.response_metadata
+def _may_have_acted(result: ToolMessage) -> set[str | None]:
+    """The names of such tools, those of a nested agent included."""
+    nested = result.response_metadata.get(NESTED)
+    names = {result.name} if nested or outcome_of(result) in _ACTED else set()
+    due = list(nested["calls"]) if nested else []
+    for call in due:
+        names |= {call["tool"]} if call["status"] in _ACTED else set()
+        due += call.get("calls", ())
+    return names
 
 
 def _inherited_key(effect: Effect, twins: list[Effect], run: Run) -> str | None:

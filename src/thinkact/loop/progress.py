@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
 
+from thinkact.effects.marks import note_of
 from thinkact.effects.observations import full_text, outcome_of, with_text
 
 STALE_STEPS = 5
@@ -25,11 +26,11 @@ def _done(call: ToolCall, result: ToolMessage) -> _Done:
 
 
 def _recent_steps(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, ToolMessage]]]:
-    """The current run's last steps, newest first."""
+    """The current run's last steps, newest first. A new try or plan may read the same again."""
     steps: list[list[tuple[ToolCall, ToolMessage]]] = []
     results: dict[str | None, ToolMessage] = {}
     for message in reversed(messages):
-        if isinstance(message, HumanMessage) or len(steps) == _STEPS_COMPARED:
+        if isinstance(message, HumanMessage) or note_of(message) or len(steps) == _STEPS_COMPARED:
             break
         if isinstance(message, ToolMessage):
             results[message.tool_call_id] = message

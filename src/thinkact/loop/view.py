@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from thinkact.effects.observations import excerpt, full_text
+from thinkact.protocols.addresses import vouching_for
 
 VIEW = "view"
 SHRUNK_CHARS = 200
@@ -49,7 +50,8 @@ class View:
         seen: list[BaseMessage] = [m for m in messages[:start] if isinstance(m, SystemMessage)]
         if start:
             earlier = "\n\n".join(filter(None, (self.summary, self.unsummarised)))
-            seen.append(HumanMessage(f"[What has happened so far in this conversation]\n{earlier}"))
+            told = f"[What has happened so far in this conversation]\n{earlier}"
+            seen.append(HumanMessage(told, response_metadata=vouching_for(messages[:start])))
             seen += [each for each in messages[:start] if self.task and each.id == self.task]
         for index in range(start, len(messages)):
             size = SHRUNK_CHARS if index < shrunk else self.cap if index <= capped else 0

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
 from thinkact import flow
-from thinkact.effects.declare import may_write
+from thinkact.effects.declare import writing_names
 from thinkact.effects.graph import Graph
 from thinkact.effects.marks import note_of
 from thinkact.effects.observations import error_text
@@ -91,7 +91,7 @@ def _next(progress: Progress) -> str:
 def _try(turn: Turn) -> Flow[AIMessage]:
     so_far = turn.since(turn.latest_note)
     lessons = "".join(f"\n- {each.text}" for each in turn.notes(_LESSON))
-    writers = [getattr(each, "name", "") for each in turn.request.tools if may_write(each)]
+    writers = [getattr(each, "name", "") for each in turn.request.tools if writing_names(each)]
     done = calls_told(
         [
             each

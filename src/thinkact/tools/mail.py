@@ -20,7 +20,7 @@ from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
 from langchain_core.tools import BaseTool, ToolException
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from thinkact.effects.declare import tool
 from thinkact.errors import OutcomeUnknown, SetupError
@@ -28,6 +28,8 @@ from thinkact.text import one_line, printable, sendable
 
 DEFAULT_SENDER = "thinkact@localhost"
 MOST_RECIPIENTS = 50
+# LangChain drops a field's json_schema_extra, and keeps this.
+_EMAIL = WithJsonSchema({"type": "string", "format": "email"})
 _SOCKET_SECONDS = 30
 # No "=?": in a header it would open an encoded word, which can hold anything.
 _ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})*")
@@ -59,9 +61,7 @@ def email_tool(
 
     @tool(effect="write", timeout=10 * _SOCKET_SECONDS)
     def send_email(
-        to: Annotated[
-            str, Field(description="The address.", json_schema_extra={"format": "email"})
-        ],
+        to: Annotated[str, _EMAIL, Field(description="The address.")],
         subject: Annotated[str, "The subject line."],
         body: Annotated[str, "The message, in plain text."],
     ) -> str:
