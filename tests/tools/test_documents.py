@@ -139,8 +139,8 @@ def test_lookup_goes_page_by_page(docs):
 
 def test_lookup_says_what_is_missing_or_ambiguous(docs):
     assert docs.lookup("yacht", document="handbook") == "'yacht' is not in handbook.md."
-    with pytest.raises(ToolException, match=r"no document 'handbok'. Documents: handbook.md"):
-        docs.lookup("leave", document="handbok")
+    searched = docs.lookup("leave", document="handbok")
+    assert searched.startswith("There is no document 'handbok'. A search gives:\n\n[handbook.md]")
     docs.add("old/handbook.txt", "Leave.")
     with pytest.raises(ToolException, match=r"could be handbook.md, old/handbook.txt"):
         docs.lookup("leave", document="handbook")
@@ -290,3 +290,20 @@ def test_a_missing_or_empty_folder_is_named(tmp_path):
     with pytest.raises(SetupError, match="absent is not a folder"):
         document_tools(tmp_path / "absent")
     assert "The folder has no text" in Folder(tmp_path / "empty").search("anything")
+
+
+def test_a_search_covers_both_halves_of_a_question(docs):
+    for number in range(4):
+        docs.add(f"kiln {number}.txt", "The glaze kiln fires stoneware pots overnight.")
+    docs.add("prices.txt", "Delivery is free of charge.")
+    for number in range(8):
+        docs.add(f"other {number}.txt", "Nothing of note.")
+    assert "Delivery is free" in docs.search("glaze kiln stoneware pots overnight delivery charge")
+
+
+def test_a_search_follows_a_document_that_the_best_passage_names(docs):
+    docs.add("kiln.txt", "The large kiln was bought from Potter Works.")
+    for number in range(8):
+        docs.add(f"depot {number}.txt", "This depot has an address." if number < 4 else "None.")
+    docs.add("Potter Works (supplier).txt", "Its address is 4 Quay Road, behind the old mill.")
+    assert "4 Quay Road" in docs.search("address of who sold the large kiln")

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,11 +31,21 @@ CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5(title, body, tokenize = 'asc
 """
 _COMMIT_SECONDS = 1
 _MATCHING = "FROM terms JOIN passages ON id = terms.rowid WHERE terms MATCH ?"
-# A passage that scores less than this share of the best one is noise.
-_WEAKEST = 0.4
 
 Found = list[tuple[str, str]]
 """Passages, as (source, text)."""
+
+
+@dataclass(frozen=True)
+class Match:
+    name: str
+    page: int | None
+    text: str
+    score: float = field(compare=False)
+
+    @property
+    def cited(self) -> tuple[str, str]:
+        return _cited(self.name, self.page, self.text)
 
 
 @dataclass
@@ -90,13 +100,13 @@ class Index:
         """Each one's name, and why it cannot be read."""
         return dict(self.db.execute("SELECT name, problem FROM documents ORDER BY name"))
 
-    def best(self, wanted: list[str], most: int) -> Found:
+    def best(self, wanted: list[str], most: int) -> list[Match]:
         rows = self.db.execute(
             f"SELECT name, page, text, -bm25(terms) AS score {_MATCHING} "
             "ORDER BY score DESC, name, id LIMIT ?",
             [_expression(wanted, "OR"), most],
-        ).fetchall()
-        return [_cited(*row[:3]) for row in rows if row[3] >= rows[0][3] * _WEAKEST]
+        )
+        return [Match(*row) for row in rows]
 
     def holding(self, wanted: list[str], most: int) -> Found:
         query = f"SELECT name, page, text {_MATCHING} ORDER BY name, id LIMIT ?"

@@ -13,11 +13,11 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.effects.declare import tool
 from thinkact.errors import SetupError
 from thinkact.text import counted
+from thinkact.tools.documents.choosing import PASSAGES_SHOWN, passages_for
 from thinkact.tools.documents.index import INDEXING_SECONDS, Index, index_path, with_index
 from thinkact.tools.extras import require
-from thinkact.tools.prose import folded, look_up, query_terms
+from thinkact.tools.prose import LONGEST_QUERY, folded, look_up, query_terms
 
-PASSAGES_SHOWN = 3
 _PASSAGES_LOOKED_IN = 2000
 _NAMES_LISTED = 5
 
@@ -37,7 +37,9 @@ def document_tools(folder: str | os.PathLike[str]) -> list[BaseTool]:
             return with_index(root, path, lambda index: read(index) + _left_out(index))
 
     @tool(effect="read", timeout=5 * INDEXING_SECONDS)
-    def search(query: Annotated[str, "Words to look for."]) -> str:
+    def search(
+        query: Annotated[str, "The whole question, with every name and detail in it."],
+    ) -> str:
         """Search the user's documents for the facts that answer a question."""
         return consult(lambda index: _search(index, query))
 
@@ -54,11 +56,10 @@ def document_tools(folder: str | os.PathLike[str]) -> list[BaseTool]:
 
 
 def _search(index: Index, query: str) -> str:
-    wanted = query_terms(query)
     readable = [name for name, problem in index.documents().items() if not problem]
     # As in the paper, a title gets the opening of its document.
     openings = [each for name in _named(query, readable) for each in index.passages(name, 1)]
-    found = list(dict.fromkeys(openings + index.best(wanted, PASSAGES_SHOWN)))[:PASSAGES_SHOWN]
+    found = list(dict.fromkeys(openings + passages_for(index, query)))[:PASSAGES_SHOWN]
     if found:
         return "\n\n".join(f"[{source}] {_compact(text)}" for source, text in found)
     if not readable:
@@ -68,7 +69,9 @@ def _search(index: Index, query: str) -> str:
 
 def _lookup(index: Index, keyword: str, document: str, page: int) -> str:
     if document.strip():
-        name = _one_document(document, index.documents())
+        if not (name := _one_document(document, index.documents())):
+            found = _search(index, f"{document} {keyword}"[:LONGEST_QUERY])
+            return f"There is no document {document[:100]!r}. A search gives:\n\n{found}"
         return look_up(keyword, index.passages(name), page) or f"{keyword!r} is not in {name}."
     passages = index.holding(query_terms(keyword), _PASSAGES_LOOKED_IN)
     found = look_up(keyword, passages, page) or f"No sentence holds {keyword!r}. Try search."
@@ -76,12 +79,11 @@ def _lookup(index: Index, keyword: str, document: str, page: int) -> str:
     return found + "\n(Too many to count them all. Name a document.)" * is_cut
 
 
-def _one_document(given: str, documents: dict[str, str | None]) -> str:
+def _one_document(given: str, documents: dict[str, str | None]) -> str | None:
     uncited = re.sub(r"^\[|(?:, page \d+)?\]?$", "", given.strip()[:1000])
     names = [given] if given in documents else _named(uncited, documents)
     if not names:
-        nearest = _listed(_nearest(uncited, documents)) or "none"
-        raise ToolException(f"there is no document {uncited!r}. Documents: {nearest}.")
+        return None
     if len(names) > 1:
         raise ToolException(f"{uncited!r} could be {_listed(names)}. Give one of these.")
     if problem := documents[names[0]]:
