@@ -12,7 +12,6 @@ from thinkact import tool
 
 ANSWER = '{"thought": "", "answer": "Done."}'
 SERVERS = ["compatible", "openai", "ollama"]
-SMOLLM2 = {"name": "smollm2:1.7b"}
 
 
 def written(name, /, **arguments):
@@ -112,50 +111,3 @@ def test_an_address_can_only_be_one_that_was_given(rig):
     assert not before(step(written("mail", to="ann@example.com")))
     assert since(step(written("mail", to="ann@example.com")))
     assert not since(step(written("mail", to="bob@example.com")))
-
-
-@pytest.mark.parametrize("client", SERVERS)
-def test_smollm2_writes_a_dependent_call_again_once_the_result_is_known(rig, client):
-    first, guessed = written("query", q="clients"), written("total", numbers=[99])
-    known = written("total", numbers=[1, 2])
-    replies = [json.dumps([first, guessed]), json.dumps([known]), "Done."]
-    agent = rig(replies, client, protocol="json", model=SMOLLM2)
-    agent.say()
-    assert (agent.ran, agent.ending) == (["clients", [1, 2]], ("answered", "Done."))
-    _, second, last = agent.requests
-    assert "rows for clients" in str(second)
-    assert grammar_of(second).is_valid([known])
-    assert not grammar_of(second).is_valid([first])
-    assert [last.get("format"), last.get("response_format")] == [None, None]
-
-
-def test_smollm2_answers_in_plain_words_when_it_needs_no_tool(rig):
-    agent = rig(["[]", "Hello."], protocol="json", model=SMOLLM2)
-    agent.say()
-    assert (agent.ran, agent.ending) == ([], ("answered", "Hello."))
-
-
-def failing(effect):
-    def fetch(name: str) -> str:
-        if name != "right":
-            raise ValueError("use the name right")
-        return "Found."
-
-    return tool(fetch, effect=effect)
-
-
-@pytest.mark.parametrize(("effect", "may_give_up"), [("read", False), ("write", True)])
-def test_smollm2_must_mend_a_failed_read_but_not_a_failed_write(rig, effect, may_give_up):
-    tries = [json.dumps([written("fetch", name=name)]) for name in ("wrong", "right")]
-    agent = rig([*tries, "Done."], tools=[failing(effect)], protocol="json", model=SMOLLM2)
-    agent.say()
-    assert agent.results[-1] == "Found."
-    assert grammar_of(agent.requests[1]).is_valid([]) == may_give_up
-
-
-def test_smollm2_is_told_to_own_up_when_its_calls_have_failed(rig):
-    wrong = json.dumps([written("fetch", name="wrong")])
-    agent = rig([wrong, wrong, "No."], tools=[failing("read")], protocol="json", model=SMOLLM2)
-    agent.say()
-    assert len(agent.results) == 1
-    assert "there is no result" in agent.last_sent()

@@ -1,6 +1,7 @@
 """Messages to and from the chat completions format."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,8 @@ from langchain_core.messages.tool import invalid_tool_call, tool_call, tool_call
 
 from thinkact.text import one_line
 
+FIRST_TOKEN_ODDS = "first_token_odds"
+"""In the metadata of a reply for which logprobs were asked: what it might have begun with."""
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning")
 _OPAQUE_FIELDS = ("reasoning_details", "extra_content", "thought_signature")
 
@@ -96,6 +99,9 @@ class Reply:
         choice = (event.get("choices") or [{}])[0]
         if choice.get("finish_reason"):
             self._metadata["finish_reason"] = choice["finish_reason"]
+        for token in ((choice.get("logprobs") or {}).get("content") or [])[:1]:
+            odds = {e["token"]: math.exp(e["logprob"]) for e in token.get("top_logprobs") or ()}
+            self._metadata.setdefault(FIRST_TOKEN_ODDS, odds)
         delta = choice.get("delta") or choice.get("message") or {}
         for part in delta.get("tool_calls") or []:
             self._add_call(part, is_whole="message" in choice)

@@ -14,7 +14,9 @@ from thinkact.patterns.parts import Parts, Pattern
 from thinkact.patterns.planning import PLAN, REFUSED, BadPlan, make_plan
 from thinkact.patterns.turn import Progress, Role, Turn, calls_told, has_rejection, marked
 from thinkact.patterns.wiring import TOOLS, wired
+from thinkact.protocols.json_steps import is_small
 from thinkact.protocols.schemas import schema_of
+from thinkact.protocols.small.outline import ONE_STEP, splitting_prompt, steps_in
 
 _DONE, _FAILED, _REJECTED = "Step done", "Step failed", "Step rejected"
 _PLAN = (
@@ -23,6 +25,7 @@ _PLAN = (
 )
 _STEP = {"type": "string", "description": "An instruction, as a sentence in plain words."}
 _REVISE = "The last step failed. Plan only what is still to do, in another way. Calls so far:"
+_BACKGROUND = "This is part of a larger task: {}"
 _EXECUTE = "Do only this step now, and report its result in one sentence: "
 _OWN_UP = 'If the step cannot be done, start your reply with "Failed:".'
 _ANSWER = "From these results, answer me briefly."
@@ -52,6 +55,8 @@ class PlanExecute(Pattern):
 
 
 def _plan(turn: Turn) -> Flow[AIMessage]:
+    if is_small(turn.model.traits) and not turn.latest_note:
+        return _outline(turn)
     schemas = filter(None, map(schema_of, turn.request.tools))
     tools = "\n".join(
         f"- {each.name}: {each.description}" for each in schemas if each.name != PAGER
@@ -60,6 +65,15 @@ def _plan(turn: Turn) -> Flow[AIMessage]:
     if turn.notes(PLAN):
         request += f"\n\n{_results(turn)}\n\n{_REVISE}\n{calls_told(turn.work) or 'none'}"
     return make_plan(turn, request, _STEP, _numbered)
+
+
+def _outline(turn: Turn) -> Flow[AIMessage]:
+    """Shown the tools, a small model plans a step for each of them."""
+    system, *examples = splitting_prompt(turn.task.text)
+    reply = yield from turn.ask(examples, system_message=system)
+    steps = steps_in(reply, turn.thread)
+    steps = steps if len(steps) > 1 else [str(turn.task.text)]
+    return turn.note(PLAN, _numbered(steps), steps=steps)
 
 
 def _numbered(steps: list[Any]) -> str:
@@ -72,10 +86,12 @@ def _execute(turn: Turn) -> Flow[AIMessage]:
     if not turn.notes(PLAN):  # A call of an earlier run was made again first.
         return (yield from _plan(turn))
     step, so_far = _steps_left(turn)[0], turn.since(turn.latest_note)
-    background = f"This is part of a larger task: {turn.task.text}"
+    # A small model that is told the whole task does all of it in each step.
+    background = _BACKGROUND.format(turn.task.text) * (not is_small(turn.model.traits))
     # A model that needs a grammar to call tools says the word whatever the outcome.
     own_up = "" if turn.model.chosen_protocol() == "json" else _OWN_UP
     prompt = turn.prompt(background, _results(turn), own_up, _EXECUTE + step, with_task=False)
+    prompt[-1].response_metadata[ONE_STEP] = True
     reply = yield from turn.ask([*prompt, *so_far], with_tools=True)
     if reply.tool_calls:
         return marked(reply, round=len(turn.notes(PLAN)))

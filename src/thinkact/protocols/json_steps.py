@@ -9,7 +9,8 @@ from langchain_core.messages import AIMessage, ToolMessage
 from pydantic_core import from_json
 
 from thinkact.flow import Flow
-from thinkact.protocols import planned, text
+from thinkact.models.traits import Traits
+from thinkact.protocols import text
 from thinkact.protocols.actions import read_json_calls
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.grammar import (
@@ -20,6 +21,7 @@ from thinkact.protocols.grammar import (
     under_schema,
 )
 from thinkact.protocols.schemas import parse_json
+from thinkact.protocols.small import steps as small
 from thinkact.protocols.step import (
     BadReply,
     Step,
@@ -30,7 +32,7 @@ from thinkact.protocols.step import (
     split_thinking,
     was_cut,
 )
-from thinkact.protocols.transcript import plain_turns
+from thinkact.protocols.transcript import as_written, plain_turns, write_result
 
 _GENERIC = """You can call these tools:
 {tools}
@@ -54,10 +56,14 @@ _HERMES_CALLS = r'("<tool_call>\n" body "\n</tool_call>" "\n"?){1,8}'
 _HERMES_ANSWER = r" | /[^<{](.|\n)*/"
 
 
+def is_small(traits: Traits) -> bool:
+    return "smollm2" in traits.name.lower()
+
+
 def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
     family = asker.traits.name.lower()
-    if "smollm2" in family:
-        return (yield from planned.take_step(step, asker))
+    if is_small(asker.traits):
+        return (yield from small.take_step(step, asker))
     if not (calls := call_schemas(step.callable, step.messages)):
         return (yield from text.take_step(step.without_tools(), asker))
     # Only the embedded engine takes a grammar with tags around the JSON.
@@ -79,7 +85,7 @@ def _generic_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow
     template = _GENERIC if lead else re.sub(r'"thought": "[^"]*", ', "", _GENERIC)
     instructions = template.format(tools=_tool_lines(step))
     write_step = partial(_write_generic, with_thought=step.with_thoughts)
-    messages = plain_turns(step.corrected, instructions, write_step, planned.write_result)
+    messages = plain_turns(step.corrected, instructions, write_step, write_result)
     options = {**under_schema({"anyOf": forms}, asker.traits.kind), **step.options}
     reply = yield from asker.ask(messages, _visible_generic, **options)
     body = split_thinking(reply.text).answer.strip().strip("`").removeprefix("json")
@@ -101,7 +107,7 @@ def _generic_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow
 def _write_generic(message: AIMessage, *, with_thought: bool) -> str:
     fields: dict[str, Any] = {"thought": "", "answer": message.text}
     if message.tool_calls:
-        fields = {"thought": message.text, "calls": planned.as_written(message.tool_calls)}
+        fields = {"thought": message.text, "calls": as_written(message.tool_calls)}
     if not with_thought:
         del fields["thought"]
     return json.dumps(fields, ensure_ascii=False)
@@ -137,7 +143,7 @@ def _hermes_step(step: Step, asker: Asker, calls: list[dict[str, Any]]) -> Flow[
 def _write_hermes(message: AIMessage) -> str:
     calls = (
         f"<tool_call>\n{json.dumps(call, ensure_ascii=False)}\n</tool_call>"
-        for call in planned.as_written(message.tool_calls)
+        for call in as_written(message.tool_calls)
     )
     return "\n".join(filter(None, (message.text, *calls)))
 

@@ -11,6 +11,9 @@ from thinkact.protocols.schemas import ToolSchema
 
 Fault = Literal["invalid_reply", "empty_reply", "refusal", "length"]
 
+BETTER_QUERY = "Note: try this query: "
+"""Begins the last line of a result whose tool knows how the query should have been written."""
+
 _LENGTH_REASONS = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 _REFUSAL_REASONS = {"refusal", "content_filter", "blacklist", "safety", "recitation"}
 _BROKEN_REASONS = {"error", "abort", "insufficient_system_resource", "malformed_function_call"}

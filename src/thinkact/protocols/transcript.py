@@ -1,6 +1,7 @@
 """A thread as plain turns, for a model that is not given tools by its provider."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from langchain_core.messages import (
     AIMessage,
@@ -10,6 +11,7 @@ from langchain_core.messages import (
     ToolMessage,
     merge_message_runs,
 )
+from langchain_core.messages.tool import ToolCall
 
 
 def plain_turns(
@@ -35,3 +37,11 @@ def plain_turns(
     for turn in turns:
         turn.id = None  # With a new id at each step, the trace would store it again each time.
     return turns
+
+
+def as_written(calls: Sequence[ToolCall]) -> list[dict[str, Any]]:
+    return [{"name": call["name"], "arguments": call["args"]} for call in calls]
+
+
+def write_result(result: ToolMessage) -> str:
+    return f"Result of {result.name}:\n{result.text}"

@@ -14,7 +14,7 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 
 from thinkact import tools as ready_made
 from thinkact.agent import create_agent, pattern_named
-from thinkact.effects.declare import as_tool, effects_within
+from thinkact.effects.declare import as_tool, effects_within, kind_of
 from thinkact.effects.graph import Graph, durable
 from thinkact.errors import SetupError
 from thinkact.journal.saver import Journal
@@ -103,7 +103,8 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
         )
         tools.append(mail)
     if settings.workdir:
-        tools += ready_made.file_tools(settings.workdir)
+        files = ready_made.file_tools(settings.workdir)
+        tools += sorted(files, key=lambda each: kind_of(each) != "read")
     always = [ready_made.calculate, ready_made.current_time]
     if settings.mcp:
         taken = [PAGER, *(each.name for each in (*own, *tools, *always))]

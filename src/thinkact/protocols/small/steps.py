@@ -1,102 +1,70 @@
-"""The `json` protocol for SmolLM2, which was trained to list all of a request's calls at once.
+"""What comes next: the calls of a plan or an outline, a second try at one, or the answer."""
 
-It was not trained to read results: shown one, it calls again, whether or not the work is done.
-So its first list is taken as the plan. A call that depends on an earlier one is written again
-once that result is known, and the answer is asked for apart, in plain words, without tools.
-"""
-
-import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
 
 from thinkact.flow import Flow
-from thinkact.protocols.actions import read_json_calls
 from thinkact.protocols.asking import Asker
-from thinkact.protocols.grammar import (
-    MOST_CALLS,
-    call_list,
-    call_schemas,
-    under_rules,
-    under_schema,
-)
-from thinkact.protocols.schemas import ToolSchema
-from thinkact.protocols.step import Step, Visible, check_answer, cut_call, rewritten, was_cut
-from thinkact.protocols.transcript import plain_turns
+from thinkact.protocols.small.answer import ask_answer
+from thinkact.protocols.small.calls import ask_calls, ask_tool
+from thinkact.protocols.small.grounding import invented_values
+from thinkact.protocols.small.outline import Outline, outline_for
+from thinkact.protocols.small.work import PLAN, Work
+from thinkact.protocols.step import BETTER_QUERY, Step, new_call
 
-_INSTRUCTIONS = """You are an expert in calling functions. You get a question and a list of \
-functions. Make one or more function calls to do what the question asks. If none of the functions \
-fits, say that the query cannot be answered with the provided tools.
-
-Your tools:
-<tools>{tools}</tools>
-
-Write calls strictly in this format, with no other text:
-<tool_call>[
-{{"name": "func_name", "arguments": {{"argument": "value"}}}},
-... (more calls if needed)
-]</tool_call>"""
-_CALLS = 'start: "<tool_call>" body "</tool_call>"'
-# The model declines tools in prose, never with an empty list. One word of it is enough to tell.
-_OR_DECLINE = r" | /[^<\[{\s]{1,3}/"
-_MEND = "That call failed. Read the error, and write the call again with the mistake corrected."
-_ANSWER = "Using these results, reply to me in plain words."
-_OWN_UP = "That failed, so there is no result. Tell me in one sentence what went wrong."
-_PLAN = "planned_tools"
 _MOST_FAILURES = 3
+_MEND = "That call failed. Read the error, and write the call again with the mistake corrected."
+_NOT_GIVEN = "Use only values that I or a result gave, and so not {}."
+_NO_CALL = "I could not do this step: {}"
+_NOT_DONE = "I did not call {}: what I wrote for it held {}, which neither you nor a tool gave."
 
 
 def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
-    steps, results = _current_run(step.messages)
-    done = [call for each in steps for call in each.tool_calls]
-    plan: list[str] = list(steps[-1].additional_kwargs.get(_PLAN, [])) if steps else []
-    failed = [each for each in results if each.status == "error"]
-    if not steps:
-        reply, calls = yield from _ask_calls(
-            step, asker, step.callable, optional=not step.must_call
-        )
-        calls, plan = _split_off_dependent(calls, step.messages)
-    elif any(each.tool_call_id == call["id"] for each in failed for call in steps[-1].tool_calls):
-        # What was planned next must not run on a result that never came.
-        tools = [
-            each for each in step.callable if each.name not in plan or each.name == done[-1]["name"]
-        ]
-        # Left to choose, it gives up. A read does no harm, so that one is asked for outright.
-        must_mend = _only_reads(step, failed[-1].name) and failed[-1].text.startswith("Error")
-        tools = [each for each in tools if each.name == failed[-1].name] if must_mend else tools
-        tools = tools if len(failed) < _MOST_FAILURES else []
-        mending = replace(step, correction=step.correction or _MEND) if must_mend else step
-        reply, calls = yield from _ask_calls(mending, asker, tools, most=1, optional=not must_mend)
-        calls = [call for call in calls if as_written([call])[0] not in as_written(done)]
-    else:
-        tools = [each for each in step.callable if each.name in plan[:1]]
-        reply, calls = yield from _ask_calls(step, asker, tools, most=1)
-        plan = plan[1:]
-    if not calls and step.must_call:
+    work = Work.of(step)
+    reply = yield from _next_calls(work, asker)
+    if not reply.tool_calls and step.must_call:
         # LangChain lists the tool that takes a structured answer last.
-        reply, calls = yield from _ask_calls(step, asker, step.callable[-1:], most=1)
-    if not calls:
-        return (yield from _ask_answer(step, asker))
-    message = rewritten(reply, calls=calls)
-    if plan:
-        message.additional_kwargs[_PLAN] = plan
-    return message
+        reply = yield from ask_calls(work, asker, step.callable[-1:], step.messages, most=1)
+    return reply if reply.tool_calls or reply.text else (yield from ask_answer(work, asker))
 
 
-def _current_run(messages: Sequence[BaseMessage]) -> tuple[list[AIMessage], list[ToolMessage]]:
-    start = max((n for n, each in enumerate(messages) if isinstance(each, HumanMessage)), default=0)
-    return (
-        [each for each in messages[start:] if isinstance(each, AIMessage) and each.tool_calls],
-        [each for each in messages[start:] if isinstance(each, ToolMessage)],
+def _next_calls(work: Work, asker: Asker) -> Flow[AIMessage]:
+    if not work.steps:
+        outline = yield from outline_for(work, asker)
+        return (
+            yield from _follow(work, asker, outline.ahead(0)) if outline else _plan(work, asker)
+        )
+    last = work.steps[-1]
+    outline, plan = Outline.of(last), list(last.additional_kwargs.get(PLAN, []))
+    failed = [each for each in work.last_results if each.status == "error"]
+    if better := _better_query(work):
+        return _going_on(AIMessage("", tool_calls=[better]), outline, plan)
+    if failed:
+        turns = outline.turns(work) if outline else work.step.messages
+        return _going_on((yield from _mend(work, asker, failed[-1], turns)), outline, plan)
+    if outline:
+        return (yield from _follow(work, asker, outline.ahead(1)))
+    tools = [each for each in work.step.callable if each.name in plan[:1]]
+    reply = yield from ask_calls(work, asker, tools, work.step.messages, most=1)
+    return _going_on((yield from _grounded(work, asker, reply, work.step.messages)), None, plan[1:])
+
+
+def _going_on(reply: AIMessage, outline: Outline | None, plan: list[str]) -> AIMessage:
+    if plan and reply.tool_calls:
+        reply.additional_kwargs[PLAN] = plan
+    return outline.keep_with(reply) if outline and reply.tool_calls else reply
+
+
+def _plan(work: Work, asker: Asker) -> Flow[AIMessage]:
+    """The first list is the plan. A call that needs an earlier result is written again later."""
+    step, may_decline = work.step, not work.step.must_call
+    reply = yield from ask_calls(
+        work, asker, step.callable, step.messages, optional=may_decline, may_doubt=may_decline
     )
-
-
-def _only_reads(step: Step, name: str | None) -> bool:
-    declared = (getattr(t, "metadata", None) for t in step.tools if getattr(t, "name", "") == name)
-    return (next(declared, None) or {}).get("effect") == "read"
+    reply.tool_calls, plan = _split_off_dependent(reply.tool_calls, step.messages)
+    return _going_on((yield from _grounded(work, asker, reply, step.messages)), None, plan)
 
 
 def _split_off_dependent(
@@ -114,69 +82,78 @@ def _split_off_dependent(
     return ready, []
 
 
-def _ask_calls(
-    step: Step,
-    asker: Asker,
-    tools: list[ToolSchema],
-    *,
-    most: int = MOST_CALLS,
-    optional: bool = False,
-) -> Flow[tuple[AIMessage, list[ToolCall]]]:
-    if not (allowed := call_schemas(tools, step.messages)):
-        return AIMessage(""), []
-    listed = json.dumps([each.as_function() for each in step.callable], ensure_ascii=False)
-    instructions = _INSTRUCTIONS.format(tools=listed)
-    messages = plain_turns(step.corrected, instructions, _write_step, write_result)
-    if asker.traits.kind == "embedded":
-        rules = _CALLS + _OR_DECLINE if optional else _CALLS
-        options = under_rules(rules, call_list(allowed, 1, most))
-    else:
-        options = under_schema(call_list(allowed, int(not optional), most), asker.traits.kind)
-    reply = yield from asker.ask(messages, lambda _: Visible(), **{**options, **step.options})
-    if was_cut(reply):
-        raise cut_call()
-    declined = not reply.text.lstrip().startswith(("<", "["))
-    return reply, [] if declined else read_json_calls(reply.text, step.schemas)
+def _follow(work: Work, asker: Asker, due: list[Outline]) -> Flow[AIMessage]:
+    """The call for the first of these steps that needs one."""
+    for outline in due:
+        turns, tools = outline.turns(work), outline.fitting(work.step.callable, work)
+        # The last step is what the job is for, so it gets a second choice of tool.
+        for _ in range(1 if outline.ahead(1) else 2):
+            chosen = (
+                (yield from ask_tool(work, asker, tools, outline.text)) if work.calls else tools
+            )
+            reply = yield from ask_calls(work, asker, chosen, turns, most=1)
+            call = outline.aimed(reply.tool_calls[0], work) if reply.tool_calls else None
+            if call and not work.has_made(call):
+                reply.tool_calls = [call]
+                return _going_on((yield from _grounded(work, asker, reply, turns)), outline, [])
+            tools = [each for each in tools if each not in chosen]
+            if not (call and tools and work.only_reads(call["name"])):
+                break
+    # Asked for an answer now, the model would say that all is done.
+    has_acted = not all(work.only_reads(each["name"]) for each in work.calls)
+    if due and not has_acted:
+        found = "".join(f"\n\n{e.name} gave: {e.text}" for e in work.last_results)
+        return AIMessage(_NO_CALL.format(due[-1].steps[-1]) + found)
+    return AIMessage("")
 
 
-def _ask_answer(step: Step, asker: Asker) -> Flow[AIMessage]:
-    """The chat without its calls: each request is followed by what was found for it."""
-    calls = {
-        call["id"]: call
-        for each in step.messages
-        if isinstance(each, AIMessage)
-        for call in each.tool_calls
-    }
-
-    def write_finding(result: ToolMessage) -> str:
-        arguments = calls.get(result.tool_call_id, {"args": {}})["args"]
-        return f"{result.name}({', '.join(map(str, arguments.values()))}) gave:\n{result.text}"
-
-    messages = step.corrected
-    if isinstance(messages[-1], ToolMessage):
-        steps, results = _current_run(messages)
-        last = results[-len(steps[-1].tool_calls) :] if steps else results
-        has_failed = all(each.status == "error" for each in last)
-        messages = [*messages, HumanMessage(_OWN_UP if has_failed else _ANSWER)]
-    turns = plain_turns(
-        messages, "", lambda each: "" if each.tool_calls else each.text, write_finding
+def _mend(
+    work: Work, asker: Asker, failed: ToolMessage, turns: list[BaseMessage]
+) -> Flow[AIMessage]:
+    """Only the tool that failed is offered: no later one may run on a result that never came."""
+    if sum(each.status == "error" for each in work.results) >= _MOST_FAILURES:
+        return AIMessage("")
+    tools = [each for each in work.step.callable if each.name == failed.name]
+    # Left to choose, it gives up. A read does no harm, so that one is asked for outright.
+    must = work.only_reads(failed.name) and failed.text.startswith("Error")
+    reply = yield from ask_calls(
+        work, asker, tools, turns, hint=_MEND * must, most=1, optional=not must
     )
-    reply = yield from asker.ask(turns, lambda so_far: Visible(answer=so_far), **step.options)
-    check_answer(reply, reply.text)
-    return rewritten(reply, answer=reply.text.strip())
+    reply.tool_calls = [each for each in reply.tool_calls if not work.has_made(each)]
+    return (yield from _grounded(work, asker, reply, turns))
 
 
-def as_written(calls: Sequence[ToolCall]) -> list[dict[str, Any]]:
-    return [{"name": call["name"], "arguments": call["args"]} for call in calls]
+def _better_query(work: Work) -> ToolCall | None:
+    """The one that the tool itself has proposed. The model would only copy it, or fail to."""
+    results = work.last_results
+    if len(results) != 1 or not work.only_reads(name := str(results[0].name)):
+        return None
+    _, found, query = results[0].text.rpartition(f"\n{BETTER_QUERY}")
+    tool = next((each for each in work.step.callable if each.name == name), None)
+    if not (found and tool and tool.required and work.declared(name).get("language") == "sql"):
+        return None
+    call = new_call(name, {tool.required[0]: query})
+    return None if work.has_made(call) else call
 
 
-def _write_step(message: AIMessage) -> str:
-    if not message.tool_calls:
-        return message.text
-    return (
-        f"<tool_call>{json.dumps(as_written(message.tool_calls), ensure_ascii=False)}</tool_call>"
-    )
+def _grounded(
+    work: Work, asker: Asker, reply: AIMessage, turns: list[BaseMessage]
+) -> Flow[AIMessage]:
+    """`reply`, unless it writes an invented value: then a second try, or words that say so."""
+    about = "\n".join(e.description for e in work.step.callable if work.only_reads(e.name))
 
+    def invented(calls: list[ToolCall]) -> dict[str, str]:
+        writes = (each for each in calls if work.writes(each["name"]))
+        found = (
+            (each["name"], invented_values(each, work.step.messages, about)) for each in writes
+        )
+        return {name: ", ".join(values) for name, values in found if values}
 
-def write_result(result: ToolMessage) -> str:
-    return f"Result of {result.name}:\n{result.text}"
+    for name, values in invented(reply.tool_calls).items():
+        tools = [work.step.schemas[name]]
+        hint, most = _NOT_GIVEN.format(values), len(reply.tool_calls)
+        reply = yield from ask_calls(work, asker, tools, turns, hint=hint, most=most)
+        if invented(reply.tool_calls):
+            return AIMessage(_NOT_DONE.format(name, values))
+        break
+    return reply

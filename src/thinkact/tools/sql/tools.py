@@ -8,17 +8,20 @@ from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.effects.declare import in_language, tool
 from thinkact.errors import SetupError
+from thinkact.protocols.step import BETTER_QUERY
 from thinkact.text import counted
 from thinkact.tools.sql.advice import advise, columns_used, misquoted_column, nearest_values
 from thinkact.tools.sql.catalog import Database, QueryFailed, Source
 from thinkact.tools.sql.files.sheet import Hints
 from thinkact.tools.sql.overview import relevant_part, whole_schema
+from thinkact.tools.sql.repair import with_joins, with_known_values
 from thinkact.tools.sql.results import MOST_ROWS, written
 from thinkact.tools.sql.sources import open_sources
 
 _DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "duckdb": "DuckDB"}
 # The database stops the statement; the tool's own limit only backs that up.
 _SPARE_SECONDS = 60
+_TRIAL_SECONDS = 5
 
 
 def sql_tools(
@@ -56,6 +59,13 @@ def sql_tools(
 
 
 def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
+    def proposed(query: str | None) -> list[str]:
+        with suppress(QueryFailed):
+            if query and "\n" not in query:
+                source.read(query, 1, min(seconds, _TRIAL_SECONDS))
+                return [BETTER_QUERY + query]
+        return []
+
     @in_language("sql")
     @tool(
         effect="read",
@@ -73,13 +83,16 @@ def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
                 raise QueryFailed(f"no such column: {name}")
             found = source.read(query, MOST_ROWS, seconds)
         except QueryFailed as error:
-            raise ToolException(advise(str(error), query, source.tables, seconds)) from None
+            advice = [advise(str(error), query, source.tables, seconds)]
+            advice += proposed(with_joins(query, source.dialect, source.tables))
+            raise ToolException("\n".join(advice)) from None
         used = columns_used(query, source.dialect, source.tables)
         if doubts := [f"the column {each.name} {each.doubt}." for each in used if each.doubt]:
             raise ToolException(f"{doubts[0]} Tell the user this; do not guess.")
         notes = [f"Note: {each.name} {each.caveat}." for each in used if each.caveat]
         if not any(value for row in found.rows for value in row):
             notes += nearest_values(query, source.dialect, used)
+            notes += proposed(with_known_values(query, source.dialect, used))
         return "\n".join((written(found), *notes))
 
     return run_sql

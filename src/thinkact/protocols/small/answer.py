@@ -1,0 +1,78 @@
+"""Asking for the answer apart, in plain words and without tools."""
+
+import re
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from thinkact.flow import Flow
+from thinkact.protocols.asking import Asker
+from thinkact.protocols.small.work import OUTLINE, PLAN, Work
+from thinkact.protocols.step import Visible, check_answer, rewritten
+from thinkact.protocols.transcript import plain_turns
+
+_REPORT = "Using these results, reply to me in plain words."
+_OWN_UP = "That failed, so there is no result. Tell me in one sentence what went wrong."
+_NOTHING = "Tell me in one sentence that no such record was found."
+_FROM_MEMORY = "\n\n(This is not from your data, which has no table {}.)"
+_NO_TABLE = re.compile(r"Error: there is no table (\S+)\. ")
+# It sometimes says that it cannot do what has just been done. The results then speak instead.
+_DENIAL = re.compile(r"\s*((I'm |I am )?sorry|as an AI)", re.IGNORECASE)
+_LIST_STARTS = [f"\n{each}" for each in ("1.", "- ", "* ", "|")]
+
+
+def ask_answer(work: Work, asker: Asker) -> Flow[AIMessage]:
+    step, rows = work.step, _rows(work)
+    calls = {c["id"]: c for each in step.messages for c in getattr(each, "tool_calls", ())}
+    has_worked = any(each.status != "error" for each in work.last_results)
+
+    def write_finding(result: ToolMessage) -> str:
+        arguments = calls.get(result.tool_call_id, {"args": {}})["args"]
+        return f"{result.name}({', '.join(map(str, arguments.values()))}) gave:\n{result.text}"
+
+    def visible(so_far: str) -> Visible:
+        is_held = has_worked and (len(so_far) < len("I am sorry") or _DENIAL.match(so_far))
+        return Visible(answer="" if is_held else so_far)
+
+    missing = _missing_table(work)
+    shown = [*work.earlier, work.request] if missing else _laid_out(work)
+    messages = [*shown, *step.corrected[len(step.messages) :]]
+    turns = plain_turns(messages, "", lambda m: "" if m.tool_calls else m.text, write_finding)
+    options = {"stop": _LIST_STARTS, **step.options} if rows else step.options
+    reply = yield from asker.ask(turns, visible, **options)
+    answer = reply.text.strip()
+    if has_worked and _DENIAL.match(answer):
+        return rewritten(reply, answer="\n".join(each.text for each in work.last_results))
+    check_answer(reply, answer)
+    # Retelling a table takes long, and the model drops and reorders rows.
+    if rows and answer.endswith(":"):
+        answer += f"\n\n```\n{rows}\n```"
+    return rewritten(reply, answer=answer + _FROM_MEMORY.format(missing) * bool(missing))
+
+
+def _missing_table(work: Work) -> str:
+    """If a plain question was only ever put to tables that do not exist: one of them."""
+    found = [_NO_TABLE.match(each.text) for each in work.results]
+    has_more_to_do = any(each.additional_kwargs.keys() & {OUTLINE, PLAN} for each in work.steps)
+    return found[0][1] if found and found[0] and all(found) and not has_more_to_do else ""
+
+
+def _laid_out(work: Work) -> list[BaseMessage]:
+    if not work.since or not isinstance(work.since[-1], ToolMessage):
+        return work.step.messages
+    if all(each.status == "error" for each in work.last_results):
+        return [*work.step.messages, HumanMessage(_OWN_UP)]
+    if all(each.text.startswith("0 rows") for each in work.last_results):
+        return [*work.step.messages, HumanMessage(_NOTHING)]
+    # It dwells on errors, also on those that were mended.
+    found = [each for each in work.results if each.status != "error" or each in work.last_results]
+    if all(work.only_reads(e.name) and not work.declared(e.name).get("language") for e in found):
+        # After a long text it heeds what comes last. After a query it would discuss the query.
+        return [*work.earlier, *found, work.request]
+    return [*work.earlier, work.request, *found, HumanMessage(_REPORT)]
+
+
+def _rows(work: Work) -> str:
+    """The last result, if it is a query's and has several rows."""
+    if len(last := work.last_results) != 1 or work.declared(last[0].name).get("language") != "sql":
+        return ""
+    return str(last[0].text) if re.match(r"(At least )?[\d,]+ rows.*:\n", last[0].text) else ""

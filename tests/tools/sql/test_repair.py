@@ -1,0 +1,74 @@
+"""The query that `run_sql` proposes in place of one that failed or found nothing."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from langchain_core.tools import ToolException
+
+from tests.tools.sql.test_queries import asker
+from thinkact.protocols.step import BETTER_QUERY
+
+
+def proposal(ask, query):
+    try:
+        said = ask(query)
+    except ToolException as error:
+        said = str(error)
+    return said.partition(BETTER_QUERY)[2]
+
+
+@pytest.fixture(params=["sqlite", "superuser"])
+def ask(request):
+    return asker(*request.getfixturevalue(f"{request.param}_shop"))
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("SELECT sum(total) AS n FROM orders WHERE name = 'Alder'", "1 row:\nn = 30.5"),
+        ("SELECT id FROM orders o WHERE o.name = 'Birch'", "1 row:\nid = 3"),
+        ("SELECT id FROM customers WHERE orders.total = 5", "1 row:\nid = 2"),
+        (
+            "SELECT o.name FROM orders o JOIN customers c ON c.id = customer_id WHERE total = 5",
+            "1 row:\nname = Birch",
+        ),
+        (
+            "SELECT name FROM customers WHERE total = (SELECT min(total) FROM orders)",
+            "1 row:\nname = Birch",
+        ),
+        ("SELECT name FROM customers WHERE total IS NULL", "1 row:\nname = Cedar"),
+        ("SELECT id FROM customers WHERE name IN ('alders', 'Nobody')", "1 row:\nid = 1"),
+    ],
+)
+def test_the_proposed_query_gives_what_was_meant(ask, query, rows):
+    assert ask(proposal(ask, query)) == rows
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT totl FROM orders",
+        "SELECT name, totl FROM orders",
+        "SELECT id FROM customers WHERE name = 'Elder'",
+        "SELECT name FROM (SELECT total FROM orders) AS sums",
+    ],
+)
+def test_nothing_is_proposed_on_a_guess(ask, query):
+    assert not proposal(ask, query)
+
+
+def test_a_join_goes_through_other_tables_but_never_picks_one_of_two_ways(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "trips.db")) as db:
+        db.executescript(
+            "CREATE TABLE ports (id INTEGER PRIMARY KEY, town TEXT);"
+            'CREATE TABLE "ferry lines" (id INTEGER PRIMARY KEY, owner TEXT);'
+            'CREATE TABLE boats (id INTEGER PRIMARY KEY, line REFERENCES "ferry lines"(id));'
+            "CREATE TABLE trips (boat REFERENCES boats, "
+            "leaves REFERENCES ports(id), arrives REFERENCES ports(id));"
+            """INSERT INTO "ferry lines" VALUES (1, 'Blue'); INSERT INTO boats VALUES (7, 1);"""
+            "INSERT INTO trips VALUES (7, NULL, NULL);"
+        )
+    ask = asker(tmp_path / "trips.db")
+    assert ask(proposal(ask, "SELECT owner FROM trips")) == "1 row:\nowner = Blue"
+    assert not proposal(ask, "SELECT town FROM trips")
