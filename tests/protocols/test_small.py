@@ -1,15 +1,23 @@
 """The `json` protocol for SmolLM2."""
 
 import json
+import math
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.messages import HumanMessage
 
+from tests.loop.rig import total
 from tests.protocols.test_json_steps import SERVERS, grammar_of, written
-from thinkact import tool
+from thinkact import flow, tool
+from thinkact.models.wire import Reply
+from thinkact.protocols.schemas import schema_of
+from thinkact.protocols.small.calls import ask_calls
 from thinkact.protocols.small.grounding import invented_values
+from thinkact.protocols.small.work import Work
+from thinkact.protocols.step import Step
 from thinkact.tools import email_tool, file_tools, sql_tools
 
 SMOLLM2 = {"name": "smollm2:1.7b"}
@@ -240,3 +248,39 @@ def test_plan_execute_takes_the_outline_as_its_plan(office):
     agent = office.run(JOB, *replies, pattern="plan-execute")
     assert (office.sent, agent.ending) == (["41"], ("answered", "Done."))
     assert "desk@example.com" not in agent.last_sent(1)
+
+
+def test_a_write_that_is_asked_for_again_still_goes_to_its_steps_file(office):
+    outline = "1. Read in.txt.\n2. Save the number to out.txt."
+    tries = picks("append_to_file"), saves("out.txt", "99"), saves("in.txt")
+    office.run(COPY, outline, READ, *tries, "Saved.")
+    assert (office.folder / "out.txt").read_text().split() == ["41"]
+
+
+@pytest.mark.parametrize(
+    ("tool_name", "doubt", "is_made"),
+    [
+        ("total", 0.005, True),
+        ("total", 0.05, False),
+        ("search", 0.05, True),
+        ("search", 0.3, False),
+    ],
+)
+def test_a_call_that_it_nearly_declined_is_not_made(tool_name, doubt, is_made):
+    def search(query: str) -> str:
+        return "Nothing."
+
+    offered = tool(search, effect="read") if tool_name == "search" else total
+    rivals = [("<", 1 - doubt), ("The", doubt)]
+    first = {"top_logprobs": [{"token": t, "logprob": math.log(odds)} for t, odds in rivals]}
+    message = {"content": f"<tool_call>{calls(tool_name)}</tool_call>"}
+    body = {"choices": [{"message": message, "logprobs": {"content": [first]}}]}
+
+    def ask(*_, **__):
+        yield from ()
+        return Reply().whole(body)
+
+    engine = SimpleNamespace(ask=ask, traits=SimpleNamespace(kind="embedded"))
+    step = Step([HumanMessage("Go.")], [offered], {tool_name: schema_of(offered)})
+    asking = ask_calls(Work.of(step), engine, step.callable, step.messages, may_doubt=True)
+    assert bool(flow.run(asking).tool_calls) == is_made

@@ -100,7 +100,8 @@ class Reply:
         if choice.get("finish_reason"):
             self._metadata["finish_reason"] = choice["finish_reason"]
         for token in ((choice.get("logprobs") or {}).get("content") or [])[:1]:
-            odds = {e["token"]: math.exp(e["logprob"]) for e in token.get("top_logprobs") or ()}
+            rivals = [e for e in token.get("top_logprobs") or () if e["logprob"] is not None]
+            odds = {each["token"]: math.exp(each["logprob"]) for each in rivals}
             self._metadata.setdefault(FIRST_TOKEN_ODDS, odds)
         delta = choice.get("delta") or choice.get("message") or {}
         for part in delta.get("tool_calls") or []:

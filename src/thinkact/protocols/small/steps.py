@@ -95,7 +95,9 @@ def _follow(work: Work, asker: Asker, due: list[Outline]) -> Flow[AIMessage]:
             call = outline.aimed(reply.tool_calls[0], work) if reply.tool_calls else None
             if call and not work.has_made(call):
                 reply.tool_calls = [call]
-                return _going_on((yield from _grounded(work, asker, reply, turns)), outline, [])
+                reply = yield from _grounded(work, asker, reply, turns)
+                reply.tool_calls = [outline.aimed(each, work) or each for each in reply.tool_calls]
+                return _going_on(reply, outline, [])
             tools = [each for each in tools if each not in chosen]
             if not (call and tools and work.only_reads(call["name"])):
                 break
@@ -150,10 +152,11 @@ def _grounded(
         return {name: ", ".join(values) for name, values in found if values}
 
     for name, values in invented(reply.tool_calls).items():
+        others = [each for each in reply.tool_calls if each["name"] != name]
+        hint, most = _NOT_GIVEN.format(values), len(reply.tool_calls) - len(others)
         tools = [work.step.schemas[name]]
-        hint, most = _NOT_GIVEN.format(values), len(reply.tool_calls)
         reply = yield from ask_calls(work, asker, tools, turns, hint=hint, most=most)
-        if invented(reply.tool_calls):
+        if not reply.tool_calls or invented(reply.tool_calls):
             return AIMessage(_NOT_DONE.format(name, values))
-        break
+        reply.tool_calls += others
     return reply
