@@ -174,8 +174,8 @@ def test_a_needless_step_writes_nothing(office):
 
 @pytest.mark.parametrize("outline", ["1. Find it.", "1. Read sizes.md.\n2. Mail it.", "Sure!"])
 def test_an_outline_of_one_step_or_with_an_invented_file_is_not_followed(office, outline):
-    agent = office.run("What is the largest size?", outline, LARGEST, "41.")
-    assert "What is the largest size?" in agent.last_sent(1)
+    agent = office.run("Give the largest size.", outline, LARGEST, "41.")
+    assert "Give the largest size." in agent.last_sent(1)
 
 
 @pytest.mark.parametrize(("second_try", "sent"), [("41", ["41"]), ("98", [])])
@@ -202,7 +202,7 @@ def test_a_number_may_be_rounded_and_spelt_another_way(given, body, invented):
 
 def test_a_query_that_the_tool_proposes_runs_without_the_model(office):
     unjoined = sql("SELECT name FROM items WHERE room = 'attic'")
-    agent = office.run("What is in the attic?", "1. Look.", unjoined, "A lamp.")
+    agent = office.run("What is in the attic?", unjoined, "A lamp.")
     assert agent.results[-1] == "1 row:\nname = Lamp"
     assert "Error" not in agent.last_sent()
     assert not grammar_of(agent.requests[1]).is_valid([written("run_sql", query="items")])
@@ -284,3 +284,9 @@ def test_a_call_that_it_nearly_declined_is_not_made(tool_name, doubt, is_made):
     step = Step([HumanMessage("Go.")], [offered], {tool_name: schema_of(offered)})
     asking = ask_calls(Work.of(step), engine, step.callable, step.messages, may_doubt=True)
     assert bool(flow.run(asking).tool_calls) == is_made
+
+
+def test_an_outline_that_ends_in_no_write_is_not_followed(office):
+    outline = "1. Find the sizes.\n2. Report the largest."
+    agent = office.run("Give the largest size.", outline, picks("run_sql"), LARGEST, "41.")
+    assert "Give the largest size." in agent.last_sent(2)

@@ -16,7 +16,7 @@ from thinkact.patterns.turn import Progress, Role, Turn, calls_told, has_rejecti
 from thinkact.patterns.wiring import TOOLS, wired
 from thinkact.protocols.json_steps import is_small
 from thinkact.protocols.schemas import schema_of
-from thinkact.protocols.small.outline import ONE_STEP, splitting_prompt, steps_in
+from thinkact.protocols.small.outline import ONE_STEP, may_be_a_job, splitting_prompt, steps_in
 
 _DONE, _FAILED, _REJECTED = "Step done", "Step failed", "Step rejected"
 _PLAN = (
@@ -69,9 +69,10 @@ def _plan(turn: Turn) -> Flow[AIMessage]:
 
 def _outline(turn: Turn) -> Flow[AIMessage]:
     """Shown the tools, a small model plans a step for each of them."""
-    system, *examples = splitting_prompt(turn.task.text)
-    reply = yield from turn.ask(examples, system_message=system)
-    steps = steps_in(reply, turn.thread)
+    steps: list[str] = []
+    if may_be_a_job(turn.task.text):
+        system, *examples = splitting_prompt(turn.task.text)
+        steps = steps_in((yield from turn.ask(examples, system_message=system)), turn.thread)
     steps = steps if len(steps) > 1 else [str(turn.task.text)]
     return turn.note(PLAN, _numbered(steps), steps=steps)
 

@@ -11,6 +11,7 @@ from langchain_core.messages.tool import ToolCall
 from thinkact.flow import Flow
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.schemas import ToolSchema
+from thinkact.protocols.small.calls import ask_tool
 from thinkact.protocols.small.work import OUTLINE, Work
 from thinkact.protocols.step import Visible, was_cut
 
@@ -71,6 +72,10 @@ class Outline:
     def text(self) -> str:
         return self.steps[self.at]
 
+    @property
+    def ends_at_an_address(self) -> bool:
+        return not self.ahead(1) and any("@" in each for each in _TARGET.findall(self.text))
+
     def keep_with(self, message: AIMessage) -> AIMessage:
         message.additional_kwargs[OUTLINE] = asdict(self)
         return message
@@ -118,18 +123,29 @@ def _bare(result: ToolMessage) -> ToolMessage:
 
 
 def outline_for(work: Work, asker: Asker) -> Flow[Outline | None]:
-    """None if the request is one step, or if nothing could be written that depends on a read."""
-    names = [each.name for each in work.step.callable]
+    """Only for a job that reads and then writes. Anything else is better done in one go."""
+    step, request = work.step, work.request
+    names = [each.name for each in step.callable]
     can_chain = any(map(work.writes, names)) and any(map(work.only_reads, names))
-    # A longer one holds a text to pass on, or a pattern's own instructions.
-    is_short = len(work.request.text) <= _LONGEST_REQUEST and "\n\n" not in work.request.text
-    is_a_step = work.request.response_metadata.get(ONE_STEP)
-    if not (can_chain and is_short) or is_a_step or work.step.must_call:
+    is_split = step.must_call or request.response_metadata.get(ONE_STEP)
+    if is_split or not (can_chain and may_be_a_job(request.text)):
         return None
-    prompt, stop = splitting_prompt(work.request.text), [f"\n{_MOST_STEPS + 2}."]
+    prompt, stop = splitting_prompt(request.text), [f"\n{_MOST_STEPS + 2}."]
     reply = yield from asker.ask(prompt, lambda _: Visible(), stop=stop)
-    steps = steps_in(reply, work.step.messages)
-    return Outline(steps) if len(steps) > 1 else None
+    if len(steps := steps_in(reply, step.messages)) < 2:
+        return None
+    if not _TARGET.search(" ".join(steps[1:])):
+        last = yield from ask_tool(work, asker, step.callable, steps[-1])
+        if not any(work.writes(each.name) for each in last):
+            return None
+    return Outline(steps)
+
+
+def may_be_a_job(request: str) -> bool:
+    """Asked to split a plain question, the model sets about answering it."""
+    is_question = request.rstrip().endswith(("?", "？")) and not _TARGET.search(request)
+    # A longer request holds a text to pass on, or a pattern's own instructions.
+    return len(request) <= _LONGEST_REQUEST and "\n\n" not in request and not is_question
 
 
 def splitting_prompt(request: str) -> list[BaseMessage]:

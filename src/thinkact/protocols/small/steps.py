@@ -86,8 +86,8 @@ def _follow(work: Work, asker: Asker, due: list[Outline]) -> Flow[AIMessage]:
     """The call for the first of these steps that needs one."""
     for outline in due:
         turns, tools = outline.turns(work), outline.fitting(work.step.callable, work)
-        # The last step is what the job is for, so it gets a second choice of tool.
-        for _ in range(1 if outline.ahead(1) else 2):
+        # "Send the count to" can get the tool that counts, and then needs a second choice.
+        for _ in range(2 if outline.ends_at_an_address else 1):
             chosen = (
                 (yield from ask_tool(work, asker, tools, outline.text)) if work.calls else tools
             )
