@@ -205,7 +205,7 @@ def test_a_query_that_the_tool_proposes_runs_without_the_model(office):
     agent = office.run("What is in the attic?", unjoined, "A lamp.")
     assert agent.results[-1] == "1 row:\nname = Lamp"
     assert "Error" not in agent.last_sent()
-    assert not grammar_of(agent.requests[1]).is_valid([written("run_sql", query="items")])
+    assert not grammar_of(agent.requests[0]).is_valid([written("run_sql", query="items")])
 
 
 @pytest.mark.parametrize(
@@ -290,3 +290,11 @@ def test_an_outline_that_ends_in_no_write_is_not_followed(office):
     outline = "1. Find the sizes.\n2. Report the largest."
     agent = office.run("Give the largest size.", outline, picks("run_sql"), LARGEST, "41.")
     assert "Give the largest size." in agent.last_sent(2)
+
+
+def test_plan_execute_takes_a_question_as_one_step_and_does_not_revise_it(office):
+    wrong = sql("SELECT nothing_like_it")
+    agent = office.run(
+        "What is it?", wrong, wrong, "It failed.", "No idea.", pattern="plan-execute"
+    )
+    assert agent.ending == ("answered", "No idea.")

@@ -48,7 +48,9 @@ class PlanExecute(Pattern):
 
     def _next(self, progress: Progress) -> str:
         note = note_of(progress.latest_note)
-        if note == REFUSED or (note == _FAILED and len(progress.notes(PLAN)) <= self.revisions):
+        plans = progress.notes(PLAN)
+        may_revise = 0 < len(plans) <= self.revisions and not mark_of(plans[-1]).get("is_final")
+        if note == REFUSED or (note == _FAILED and may_revise):
             return "plan"
         # What a person has rejected is not to be planned around.
         return "execute" if note in (PLAN, _DONE) and _steps_left(progress) else "answer"
@@ -74,7 +76,8 @@ def _outline(turn: Turn) -> Flow[AIMessage]:
         system, *examples = splitting_prompt(turn.task.text)
         steps = steps_in((yield from turn.ask(examples, system_message=system)), turn.thread)
     steps = steps if len(steps) > 1 else [str(turn.task.text)]
-    return turn.note(PLAN, _numbered(steps), steps=steps)
+    # A task that it could not split gets no better plan after a failure, only a longer one.
+    return turn.note(PLAN, _numbered(steps), steps=steps, is_final=len(steps) == 1)
 
 
 def _numbered(steps: list[Any]) -> str:
