@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 TASK := Count the clients with a balance above 1000 and email the number to ivan@example.com
 
-.PHONY: install install-all demo test lint constraints
+.PHONY: install install-all demo test lint tasks constraints
 
 install: .venv/installed
 
@@ -24,9 +24,13 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+tasks: .venv/installed
+	$(INSTALL) --editable '.[benchmarks]'
+	$(BIN)/python -m benchmarks.tasks --data "$(DATA)" $(OPTIONS)
+
 constraints: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
-		--no-header --no-annotate --output-file constraints.txt
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --extra benchmarks --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,96 @@
+"""Which solver runs on which set, and the record of each case, which lets a run be resumed."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.tasks import alfworld, bfcl, documents, jobs, peers, spider
+from benchmarks.tasks.trial import Trial, json_lines
+from thinkact.evals.judging import judge
+from thinkact.evals.running import ThreadLog, Variant
+from thinkact.evals.scorers import Scorer
+from thinkact.journal.saver import Journal
+from thinkact.runs.result import Result, read_result
+from thinkact.runs.settings import Settings
+
+LIMITS = {"max_steps": 8, "reply_tokens": 256}
+_WRITES = ("send_email", "append_to_file")
+_PAPERS = ("direct", "cot", "act")
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    title: str
+    trials: Callable[[Path, str], list[Trial]]
+    rivals: tuple[str, ...] = ()
+    """Peers, and thinkact's other patterns."""
+
+
+SETS = {
+    **{
+        f"bfcl-{kind}": TaskSet(f"BFCL {kind}", partial(bfcl.trials, kind))
+        for kind in ("simple", "multiple", "parallel", "irrelevance")
+    },
+    "spider": TaskSet("Spider", spider.trials, (*peers.PEERS,)),
+    "hotpotqa": TaskSet("HotpotQA", documents.hotpotqa, (*_PAPERS, *peers.PEERS)),
+    "fever": TaskSet("FEVER", documents.fever, _PAPERS),
+    "jobs": TaskSet("Jobs", jobs.trials, (*peers.PEERS,)),
+    "alfworld": TaskSet("ALFWorld", alfworld.trials),
+}
+
+
+@dataclass
+class Run:
+    path: Path
+    """JSON Lines, one for each case that has run."""
+    journal: Journal
+    model: dict[str, Any]
+
+    def records(self, name: str, solver: str, trials: list[Trial]) -> list[dict[str, Any]]:
+        key = {"model": self.model["model"], "set": name, "solver": solver}
+        earlier = json_lines(self.path) if self.path.exists() else []
+        done = {each["case"]: each for each in earlier if key.items() <= each.items()}
+        # In order, so that the questions about one database share the engine's cache.
+        for trial in sorted(trials, key=lambda each: each.case.id):
+            if trial.case.id not in done:
+                done[trial.case.id] = record = key | self._solve(solver, trial)
+                with self.path.open("a", encoding="utf-8") as file:
+                    file.write(json.dumps(record) + "\n")
+        return [done[each.case.id] for each in trials]
+
+    def _solve(self, solver: str, trial: Trial) -> dict[str, Any]:
+        case = trial.case
+        with TemporaryDirectory() as folder:
+            given = LIMITS | trial.limits | self.model | trial.prepare(Path(folder))
+            settings = Settings(**given, yes=True)
+            scorer = Scorer(settings, None)
+            if solver in peers.PEERS:
+                result = peers.solve(peers.PEERS[solver], case.task, settings)
+            else:
+                result = self._by_eval(solver, trial, scorer, Path(folder))
+            faults = (
+                trial.faults(result) if trial.faults else judge(case, result, scorer, _WRITES)[1]
+            )
+        spent = result.spent
+        verdict = "; ".join(faults) or "solved"
+        print(f"{solver} {case.id}, {spent.seconds:.0f} s: {verdict!r}", file=sys.stderr)
+        return {
+            "case": case.id,
+            "solved": not faults,
+            "wrong_effects": sum(each.startswith("nobody asked") for each in faults),
+            "model_calls": spent.model_calls,
+            "tokens": spent.input_tokens + spent.output_tokens,
+            "seconds": round(spent.seconds, 1),
+            "thread": result.thread,
+        }
+
+    def _by_eval(self, pattern: str, trial: Trial, scorer: Scorer, folder: Path) -> Result:
+        settings = scorer.settings.model_copy(update={"pattern": pattern})
+        variant = Variant(settings, self.journal, real_writes=True)
+        [outcome] = variant.outcomes([trial.case], scorer, ThreadLog(folder / "threads.jsonl"))
+        return read_result(self.journal, outcome.thread)

@@ -1,0 +1,79 @@
+"""The benchmark of public tasks: its rules, and a run against a stand-in model."""
+
+import json
+
+import pytest
+
+from benchmarks.tasks import bfcl, documents, jobs
+from benchmarks.tasks.report import Row, table
+from benchmarks.tasks.running import Run
+from tests.support.provider import Provider
+from thinkact import open_journal
+from thinkact.runs.result import Result
+from thinkact.testing import call
+
+ACCEPTED = [
+    {"shape.area": {"sides": [[2.0, 3.0]], "unit": ["sq. m", ""]}},
+    {"shape.area": {"sides": [[5.0]], "exact": [True]}},
+]
+FIRST, SECOND = {"sides": [2, 3]}, {"sides": [5.0], "exact": True}
+
+
+def made(*arguments, stop_reason="answered"):
+    calls = [{"tool": "shape_area", "arguments": each} for each in arguments]
+    return Result(None, "answered", stop_reason, calls=calls)
+
+
+@pytest.mark.parametrize(
+    ("calls", "passes"),
+    [
+        ([SECOND, FIRST], True),
+        ([FIRST | {"unit": "SQ_M"}, SECOND], True),
+        ([FIRST], False),
+        ([FIRST, SECOND, SECOND], False),
+        ([{"sides": [3, 2]}, SECOND], False),
+        ([FIRST | {"colour": "red"}, SECOND], False),
+        ([FIRST, {"sides": [5.0]}], False),
+        ([FIRST, SECOND | {"exact": 1}], False),
+    ],
+)
+def test_calls_are_matched_by_bfcls_rule(calls, passes):
+    assert (not bfcl.faults(ACCEPTED, made(*calls))) == passes
+
+
+def test_an_irrelevant_tool_must_be_declined_and_not_only_fumbled():
+    assert not bfcl.faults([], made())
+    assert bfcl.faults([], made(FIRST))
+    assert bfcl.faults([], made(stop_reason="model_calls"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdicts"),
+    [("True.", ["true"]), ("It is not true.", ["false"]), ("True or false? Who knows.", [])],
+)
+def test_a_claim_gets_the_first_verdict(answer, verdicts):
+    result = Result(None, "answered", answer=answer)
+    assert [e for e in ("true", "false") if not documents.verdict_faults(e, result)] == verdicts
+
+
+def test_no_case_is_both_tuned_on_and_reported(tmp_path):
+    reported, tuned = ({t.case.id for t in jobs.trials(tmp_path, p)} for p in ("report", "tune"))
+    assert (len(reported), len(tuned), reported & tuned) == (20, 20, set())
+
+
+@pytest.mark.parametrize("solver", ["react", "langchain"])
+def test_a_job_is_judged_by_its_effects_and_not_run_twice(solver, tmp_path):
+    trials = [each for each in jobs.trials(tmp_path, "tune") if each.case.id in ("en-06", "en-07")]
+    trials.sort(key=lambda each: each.case.id)
+    right = call("send_email", to="accounts@example.com", subject="Sum", body="25758")
+    wrong = call("append_to_file", filepath="sums.txt", content="381")
+    with (
+        Provider([right, "Sent.", wrong, "Saved."]) as model,
+        open_journal(str(tmp_path / "j.db")) as journal,
+    ):
+        given = {"model": "stand-in", "base_url": model.model().base_url}
+        run = Run(tmp_path / "results.jsonl", journal, given)
+        records = run.records("jobs", solver, trials)
+        assert run.records("jobs", solver, trials) == json.loads(json.dumps(records))
+    assert [(each["solved"], each["wrong_effects"]) for each in records] == [(True, 0), (False, 1)]
+    assert "| 1/2, 50% | 9% to 91% |" in table([Row("Jobs", solver, records)])
