@@ -153,7 +153,7 @@ def test_a_job_whose_last_step_gets_no_call_says_so(office):
 def test_nothing_is_written_after_a_read_that_stays_failed(office):
     wrong = sql("SELECT nothing_like_it")
     agent = office.run(JOB, OUTLINE, wrong, wrong, "It failed.")
-    assert (office.sent, agent.ending) == ([], ("answered", "It failed."))
+    assert (office.sent, agent.ending[1]) == ([], "It failed.\n\n(Nothing was sent or changed.)")
 
 
 def test_a_write_goes_to_the_file_that_its_step_names(office):
@@ -298,3 +298,8 @@ def test_plan_execute_takes_a_question_as_one_step_and_does_not_revise_it(office
         "What is it?", wrong, wrong, "It failed.", "No idea.", pattern="plan-execute"
     )
     assert agent.ending == ("answered", "No idea.")
+
+
+def test_a_claim_of_a_mail_that_was_never_sent_is_contradicted(office):
+    agent = office.run("Say hello to desk@example.com", "1. Mail.", "[]", "I have sent it.")
+    assert agent.ending[1] == "I have sent it.\n\n(Nothing was sent or changed.)"

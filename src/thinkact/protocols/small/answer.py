@@ -14,6 +14,7 @@ _REPORT = "Using these results, reply to me in plain words."
 _OWN_UP = "That failed, so there is no result. Tell me in one sentence what went wrong."
 _NOTHING = "Tell me in one sentence that no such record was found."
 _FROM_MEMORY = "\n\n(This is not from your data, which has no table {}.)"
+_UNCHANGED = "\n\n(Nothing was sent or changed.)"
 _NO_TABLE = re.compile(r"Error: there is no table (\S+)\. ")
 # It sometimes says that it cannot do what has just been done. The results then speak instead.
 _DENIAL = re.compile(r"\s*((I'm |I am )?sorry|as an AI)", re.IGNORECASE)
@@ -46,7 +47,15 @@ def ask_answer(work: Work, asker: Asker) -> Flow[AIMessage]:
     # Retelling a table takes long, and the model drops and reorders rows.
     if rows and answer.endswith(":"):
         answer += f"\n\n```\n{rows}\n```"
-    return rewritten(reply, answer=answer + _FROM_MEMORY.format(missing) * bool(missing))
+    answer += _FROM_MEMORY.format(missing) * bool(missing)
+    return rewritten(reply, answer=answer + _UNCHANGED * _may_claim_a_write(work))
+
+
+def _may_claim_a_write(work: Work) -> bool:
+    """Asked to send something, it says that it has, also when it made no such call."""
+    can_write = any(work.writes(each.name) for each in work.step.callable)
+    is_asked = any(map(work.writes, work.held_back)) or (can_write and "@" in work.request.text)
+    return is_asked and all(work.only_reads(each.name) for each in work.results)
 
 
 def _missing_table(work: Work) -> str:

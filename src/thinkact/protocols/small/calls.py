@@ -12,6 +12,7 @@ from langchain_core.messages.tool import ToolCall
 from thinkact.flow import Flow
 from thinkact.models.wire import FIRST_TOKEN_ODDS
 from thinkact.protocols.actions import read_json_calls
+from thinkact.protocols.addresses import given_addresses
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.grammar import (
     MOST_CALLS,
@@ -44,7 +45,7 @@ _CALLS = 'start: "<tool_call>" body "</tool_call>"'
 _OR_DECLINE = r" | /[^<\[{\s]{1,3}/"
 # It all but always calls. Where a tool does fit, its odds of beginning with prose stay under this.
 _DOUBT = 0.01
-_DOUBT_OF_A_SEARCH = 0.15
+_DOUBT_IF_LIKELY = 0.15
 # It writes ü as an escape, and the grammar allows only those of control characters.
 _BENT_LETTER = re.compile(r"([^\W\d_]*)\\u00[01][0-9a-fA-F]([^\W\d_]*)")
 
@@ -81,9 +82,10 @@ def ask_calls(
     calls: list[ToolCall] = []
     if reply.text.lstrip().startswith(("<", "[")) and not was_cut(reply):
         calls = read_json_calls(_with_letters(reply.text, step.messages), step.schemas)
-    if doubt > (_DOUBT_OF_A_SEARCH if _is_worth_a_try(calls, work) else _DOUBT):
-        calls = []
-    return rewritten(reply, calls=calls)
+    if doubt <= (_DOUBT_IF_LIKELY if _is_likely(calls, work) else _DOUBT):
+        return rewritten(reply, calls=calls)
+    work.held_back += [each["name"] for each in calls]
+    return rewritten(reply)
 
 
 def ask_tool(
@@ -111,8 +113,11 @@ def _prompt(work: Work, turns: Sequence[BaseMessage]) -> list[BaseMessage]:
     return plain_turns(turns, _INSTRUCTIONS.format(tools=listed), _write_step, write_result)
 
 
-def _is_worth_a_try(calls: list[ToolCall], work: Work) -> bool:
-    """Nobody can know beforehand whether a search will find something, and it does no harm."""
+def _is_likely(calls: list[ToolCall], work: Work) -> bool:
+    """A call on an address that the request names, or a search, which may always find something."""
+    named = given_addresses([work.request]) if work.request.text.count("@") else []
+    if any(value in named for each in calls for value in each["args"].values()):
+        return True
     searches = any(work.only_reads(e.name) and e.required == ["query"] for e in work.step.callable)
     return searches and all(work.only_reads(each["name"]) for each in calls)
 

@@ -10,7 +10,7 @@ from thinkact.protocols.asking import Asker
 from thinkact.protocols.small.answer import ask_answer
 from thinkact.protocols.small.calls import ask_calls, ask_tool
 from thinkact.protocols.small.grounding import invented_values
-from thinkact.protocols.small.outline import Outline, outline_for
+from thinkact.protocols.small.outline import ONE_STEP, Outline, outline_for
 from thinkact.protocols.small.work import PLAN, Work
 from thinkact.protocols.step import BETTER_QUERY, Step, new_call
 
@@ -60,8 +60,9 @@ def _going_on(reply: AIMessage, outline: Outline | None, plan: list[str]) -> AIM
 def _plan(work: Work, asker: Asker) -> Flow[AIMessage]:
     """The first list is the plan. A call that needs an earlier result is written again later."""
     step, may_decline = work.step, not work.step.must_call
+    may_doubt = may_decline and not work.request.response_metadata.get(ONE_STEP)
     reply = yield from ask_calls(
-        work, asker, step.callable, step.messages, optional=may_decline, may_doubt=may_decline
+        work, asker, step.callable, step.messages, optional=may_decline, may_doubt=may_doubt
     )
     reply.tool_calls, plan = _split_off_dependent(reply.tool_calls, step.messages)
     return _going_on((yield from _grounded(work, asker, reply, step.messages)), None, plan)

@@ -1,6 +1,6 @@
 """What has been done for the user's latest request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -19,6 +19,8 @@ class Work:
     earlier: list[BaseMessage]
     request: BaseMessage
     since: list[BaseMessage]
+    held_back: list[str] = field(default_factory=list)
+    """The tools whose calls the model has just written with too much doubt."""
 
     @classmethod
     def of(cls, step: Step) -> "Work":
