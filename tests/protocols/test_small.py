@@ -257,6 +257,14 @@ def test_a_write_that_is_asked_for_again_still_goes_to_its_steps_file(office):
     assert (office.folder / "out.txt").read_text().split() == ["41"]
 
 
+def test_a_write_that_failed_is_not_tried_again_on_another_steps_file(office):
+    outline = "1. Read in.txt.\n2. Save the number to out.txt."
+    tries = picks("append_to_file"), saves("../out.txt"), saves("in.txt")
+    office.run(COPY, outline, READ, *tries, "Saved.")
+    assert (office.folder / "in.txt").read_text() == "It is 41."
+    assert (office.folder / "out.txt").read_text().split() == ["41"]
+
+
 @pytest.mark.parametrize(
     ("tool_name", "doubt", "is_made"),
     [

@@ -42,13 +42,12 @@ def _next_calls(work: Work, asker: Asker) -> Flow[AIMessage]:
     if better := _better_query(work):
         return _going_on(AIMessage("", tool_calls=[better]), outline, plan)
     if failed:
-        turns = outline.turns(work) if outline else work.step.messages
-        return _going_on((yield from _mend(work, asker, failed[-1], turns)), outline, plan)
+        return _going_on((yield from _mend(work, asker, failed[-1], outline)), outline, plan)
     if outline:
         return (yield from _follow(work, asker, outline.ahead(1)))
     tools = [each for each in work.step.callable if each.name in plan[:1]]
     reply = yield from ask_calls(work, asker, tools, work.step.messages, most=1)
-    return _going_on((yield from _grounded(work, asker, reply, work.step.messages)), None, plan[1:])
+    return _going_on((yield from _checked(work, asker, reply, None)), None, plan[1:])
 
 
 def _going_on(reply: AIMessage, outline: Outline | None, plan: list[str]) -> AIMessage:
@@ -65,7 +64,7 @@ def _plan(work: Work, asker: Asker) -> Flow[AIMessage]:
         work, asker, step.callable, step.messages, optional=may_decline, may_doubt=may_doubt
     )
     reply.tool_calls, plan = _split_off_dependent(reply.tool_calls, step.messages)
-    return _going_on((yield from _grounded(work, asker, reply, step.messages)), None, plan)
+    return _going_on((yield from _checked(work, asker, reply, None)), None, plan)
 
 
 def _split_off_dependent(
@@ -86,22 +85,8 @@ def _split_off_dependent(
 def _follow(work: Work, asker: Asker, due: list[Outline]) -> Flow[AIMessage]:
     """The call for the first of these steps that needs one."""
     for outline in due:
-        turns, tools = outline.turns(work), outline.fitting(work.step.callable, work)
-        # "Send the count to" can get the tool that counts, and then needs a second choice.
-        for _ in range(2 if outline.ends_at_an_address else 1):
-            chosen = (
-                (yield from ask_tool(work, asker, tools, outline.text)) if work.calls else tools
-            )
-            reply = yield from ask_calls(work, asker, chosen, turns, most=1)
-            call = outline.aimed(reply.tool_calls[0], work) if reply.tool_calls else None
-            if call and not work.has_made(call):
-                reply.tool_calls = [call]
-                reply = yield from _grounded(work, asker, reply, turns)
-                reply.tool_calls = [outline.aimed(each, work) or each for each in reply.tool_calls]
-                return _going_on(reply, outline, [])
-            tools = [each for each in tools if each not in chosen]
-            if not (call and tools and work.only_reads(call["name"])):
-                break
+        if reply := (yield from _call_for(work, asker, outline)):
+            return _going_on((yield from _checked(work, asker, reply, outline)), outline, [])
     # Asked for an answer now, the model would say that all is done.
     has_acted = not all(work.only_reads(each["name"]) for each in work.calls)
     if due and not has_acted:
@@ -110,8 +95,29 @@ def _follow(work: Work, asker: Asker, due: list[Outline]) -> Flow[AIMessage]:
     return AIMessage("")
 
 
+def _call_for(work: Work, asker: Asker, outline: Outline) -> Flow[AIMessage | None]:
+    tools = outline.fitting(work.step.callable, work)
+    # "Send the count to" can get the tool that counts, and then needs a second choice.
+    for _ in range(2 if outline.ends_at_an_address else 1):
+        chosen = (yield from ask_tool(work, asker, tools, outline.text)) if work.calls else tools
+        reply = yield from ask_calls(work, asker, chosen, outline.turns(work), most=1)
+        written = reply.tool_calls
+        if _new_calls(reply, work, outline):
+            return reply
+        tools = [each for each in tools if each not in chosen]
+        if not (written and tools and work.only_reads(written[0]["name"])):
+            break
+    return None
+
+
+def _new_calls(reply: AIMessage, work: Work, outline: Outline | None) -> list[ToolCall]:
+    """Its calls, aimed at what their step names, but for those that were made before."""
+    aimed = (outline.aimed(each, work) if outline else each for each in reply.tool_calls)
+    return [each for each in aimed if each and not work.has_made(each)]
+
+
 def _mend(
-    work: Work, asker: Asker, failed: ToolMessage, turns: list[BaseMessage]
+    work: Work, asker: Asker, failed: ToolMessage, outline: Outline | None
 ) -> Flow[AIMessage]:
     """Only the tool that failed is offered: no later one may run on a result that never came."""
     if sum(each.status == "error" for each in work.results) >= _MOST_FAILURES:
@@ -120,10 +126,14 @@ def _mend(
     # Left to choose, it gives up. A read does no harm, so that one is asked for outright.
     must = work.only_reads(failed.name) and failed.text.startswith("Error")
     reply = yield from ask_calls(
-        work, asker, tools, turns, hint=_MEND * must, most=1, optional=not must
+        work, asker, tools, _turns(work, outline), hint=_MEND * must, most=1, optional=not must
     )
-    reply.tool_calls = [each for each in reply.tool_calls if not work.has_made(each)]
-    return (yield from _grounded(work, asker, reply, turns))
+    reply.tool_calls = _new_calls(reply, work, outline)
+    return (yield from _checked(work, asker, reply, outline))
+
+
+def _turns(work: Work, outline: Outline | None) -> list[BaseMessage]:
+    return outline.turns(work) if outline else work.step.messages
 
 
 def _better_query(work: Work) -> ToolCall | None:
@@ -139,8 +149,8 @@ def _better_query(work: Work) -> ToolCall | None:
     return None if work.has_made(call) else call
 
 
-def _grounded(
-    work: Work, asker: Asker, reply: AIMessage, turns: list[BaseMessage]
+def _checked(
+    work: Work, asker: Asker, reply: AIMessage, outline: Outline | None
 ) -> Flow[AIMessage]:
     """`reply`, unless it writes an invented value: then a second try, or words that say so."""
     about = "\n".join(e.description for e in work.step.callable if work.only_reads(e.name))
@@ -155,9 +165,11 @@ def _grounded(
     for name, values in invented(reply.tool_calls).items():
         others = [each for each in reply.tool_calls if each["name"] != name]
         hint, most = _NOT_GIVEN.format(values), len(reply.tool_calls) - len(others)
-        tools = [work.step.schemas[name]]
+        tools, turns = [work.step.schemas[name]], _turns(work, outline)
         reply = yield from ask_calls(work, asker, tools, turns, hint=hint, most=most)
         if not reply.tool_calls or invented(reply.tool_calls):
             return AIMessage(_NOT_DONE.format(name, values))
         reply.tool_calls += others
+    if outline:
+        reply.tool_calls = _new_calls(reply, work, outline)
     return reply
