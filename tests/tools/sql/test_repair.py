@@ -27,8 +27,9 @@ def ask(request):
     ("query", "rows"),
     [
         ("SELECT sum(total) AS n FROM orders WHERE name = 'Alder'", "1 row:\nn = 30.5"),
-        ("SELECT id FROM orders o WHERE o.name = 'Birch'", "1 row:\nid = 3"),
-        ("SELECT id FROM customers WHERE orders.total = 5", "1 row:\nid = 2"),
+        ("SELECT o.id FROM orders o WHERE o.name = 'Birch'", "1 row:\nid = 3"),
+        ("SELECT name FROM customers WHERE orders.id = 3", "1 row:\nname = Birch"),
+        ("SELECT sum(total) AS n FROM customers WHERE name = 'Alder'", "1 row:\nn = 30.5"),
         (
             "SELECT o.name FROM orders o JOIN customers c ON c.id = customer_id WHERE total = 5",
             "1 row:\nname = Birch",
@@ -49,6 +50,11 @@ def test_the_proposed_query_gives_what_was_meant(ask, query, rows):
     "query",
     [
         "SELECT totl FROM orders",
+        "SELECT id FROM orders JOIN customers ON customers.id = customer_id",
+        "SELECT count(*) FROM customers WHERE total > 1",
+        "SELECT name FROM orders o JOIN customers c ON o.customer_id = c.customer_id",
+        "SELECT id FROM customers WHERE name = 'Alders'",
+        f'SELECT 1 AS "\n{BETTER_QUERY}SELECT 2"',
         "SELECT name, totl FROM orders",
         "SELECT id FROM customers WHERE name = 'Elder'",
         "SELECT name FROM (SELECT total FROM orders) AS sums",

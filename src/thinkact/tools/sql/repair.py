@@ -1,6 +1,7 @@
 """Queries to propose in place of one that failed or found nothing, where only one reading fits."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -9,10 +10,26 @@ from thinkact.tools.sql.catalog import Column, Table, quoted
 
 _MOST_JOINS = 3
 
-_Link = tuple[Table, str, Table, str]
-"""A foreign key, in either direction: a table and its column, and those that they equal."""
 _Sources = dict[str, Table]
 """A SELECT's tables, by the names that they have in it."""
+
+
+class _Link(NamedTuple):
+    """A foreign key, in either direction."""
+
+    near: Table
+    own: str
+    far: Table
+    theirs: str
+    near_is_referred_to: bool
+
+    @property
+    def repeats_rows(self) -> bool:
+        return self.near_is_referred_to and _primary_key(self.far) != self.theirs
+
+
+class _Guess(Exception):
+    """The query has more than one reading."""
 
 
 def with_joins(query: str, dialect: str, tables: Sequence[Table]) -> str | None:
@@ -20,9 +37,12 @@ def with_joins(query: str, dialect: str, tables: Sequence[Table]) -> str | None:
     if (tree := parse(query, dialect)) is None:
         return None
     before = tree.sql(dialect)
-    for select in list(tree.find_all(exp.Select)):
-        if sources := _sources(select, tables):
-            _resolve(select, sources, tables)
+    try:
+        for select in list(tree.find_all(exp.Select)):
+            if sources := _sources(select, tables):
+                _resolve(select, sources, tables)
+    except _Guess:
+        return None
     return mended if (mended := tree.sql(dialect)) != before else None
 
 
@@ -45,20 +65,50 @@ def _resolve(select: exp.Select, sources: _Sources, tables: Sequence[Table]) -> 
         if each.parent_select is select and not each.is_star
         if each.table or each.name.casefold() not in aliases
     ]
+    repeated: set[str] = set()
     for column in columns:
-        if not _holders(column.name, sources) and not _is_found(column, outer):
-            # A qualifier that is a table's name says which table is meant.
-            named = [each for each in tables if each.name.casefold() == column.table.casefold()]
-            wanted = [each for each in named if _has(each, column.name)]
-            wanted = wanted or [each for each in tables if _has(each, column.name)]
-            # Only an outer join finds the rows that have no partner.
-            side = "left" if isinstance(column.parent, exp.Is) else None
-            _join(select, sources, _only_path(sources, wanted, tables), side)
+        if not _is_found(column, outer | sources):
+            path = _only_path(sources, _tables_meant(column, sources, tables), tables)
+            for link in path:
+                repeated |= set(sources) if link.repeats_rows else set()
+                # Only an outer join finds the rows that have no partner.
+                _join(select, sources, link, "left" if isinstance(column.parent, exp.Is) else None)
     for column in columns:
         holders = _holders(column.name, sources)
         is_ambiguous = len(holders) > 1 and not column.table
         if holders and (is_ambiguous or not _is_found(column, outer | sources)):
-            column.set("table", _identifier(holders[0]))
+            _qualify(column, holders, select)
+    for total in select.find_all(exp.Sum, exp.Avg, exp.Count):
+        if repeated and total.parent_select is select and not total.find(exp.Distinct):
+            # The new join would count these tables' rows several times.
+            read = total.find_all(exp.Column)
+            if all(
+                each.table in repeated or repeated >= {*_holders(each.name, sources)}
+                for each in read
+            ):
+                raise _Guess
+
+
+def _tables_meant(column: exp.Column, sources: _Sources, tables: Sequence[Table]) -> list[Table]:
+    """Those to join for `column`. A qualifier that is a table's name says which it is."""
+    holding = [each for each in tables if _has(each, column.name)]
+    named = [each for each in holding if each.name.casefold() == column.table.casefold()]
+    return named or ([] if _holders(column.name, sources) else holding)
+
+
+def _qualify(column: exp.Column, holders: list[str], select: exp.Select) -> None:
+    """Of several tables any will do if the query says that this column is equal in them."""
+    tied = {
+        side.table
+        for test in select.find_all(exp.EQ)
+        if {test.this.name.casefold(), test.expression.name.casefold()} == {column.name.casefold()}
+        for side in test.find_all(exp.Column)
+    }
+    if len(holders) > 1 and not tied >= set(holders):
+        raise _Guess
+    column.set("table", _identifier(holders[0]))
+    if isinstance(test := column.parent, exp.EQ) and test.this == test.expression:
+        raise _Guess
 
 
 def _has(table: Table, name: str) -> bool:
@@ -77,16 +127,16 @@ def _is_found(column: exp.Column, sources: _Sources) -> bool:
 def _only_path(sources: _Sources, wanted: list[Table], tables: Sequence[Table]) -> list[_Link]:
     """The shortest way to one of `wanted`; none if there are two."""
     links, reached = list(_links(tables)), set(sources.values())
-    paths = [[link] for link in links if link[0] in reached and link[2] not in reached]
+    paths = [[link] for link in links if link.near in reached and link.far not in reached]
     for _ in range(_MOST_JOINS):
-        if arrived := [path for path in paths if path[-1][2] in wanted]:
+        if arrived := [path for path in paths if path[-1].far in wanted]:
             return arrived[0] if len(arrived) == 1 else []
-        reached |= {path[-1][2] for path in paths}
+        reached |= {path[-1].far for path in paths}
         paths = [
             [*path, link]
             for path in paths
             for link in links
-            if link[0] is path[-1][2] and link[2] not in reached
+            if link.near is path[-1].far and link.far not in reached
         ]
     return []
 
@@ -99,23 +149,28 @@ def _links(tables: Sequence[Table]) -> Iterator[_Link]:
     }
     for table in tables:
         # A reference that names no column is to the primary key.
-        if len(primary := [each.name for each in table.columns if each.is_key]) == 1:
-            keys[quoted(table.name).casefold()] = table, primary[0]
+        if primary := _primary_key(table):
+            keys[quoted(table.name).casefold()] = table, primary
     for table in tables:
         for column in table.columns:
             if target := keys.get(column.refers_to.casefold()):
-                yield table, column.name, *target
-                yield *target, table, column.name
+                yield _Link(table, column.name, *target, near_is_referred_to=False)
+                yield _Link(*target, table, column.name, near_is_referred_to=True)
 
 
-def _join(select: exp.Select, sources: _Sources, path: list[_Link], side: str | None) -> None:
-    for near, own, far, theirs in path:
-        alias = next(name for name, table in sources.items() if table is near)
-        name = far.name.removeprefix(f"{far.schema}.")
-        sides = (exp.column(*map(_identifier, each)) for each in ((own, alias), (theirs, name)))
-        table = exp.table_(_identifier(name), far.schema and _identifier(far.schema))
-        select.join(table, on=next(sides).eq(next(sides)), join_type=side, copy=False)
-        sources[name] = far
+def _primary_key(table: Table) -> str | None:
+    keys = [each.name for each in table.columns if each.is_key]
+    return keys[0] if len(keys) == 1 else None
+
+
+def _join(select: exp.Select, sources: _Sources, link: _Link, side: str | None) -> None:
+    alias = next(name for name, table in sources.items() if table is link.near)
+    name = link.far.name.removeprefix(f"{link.far.schema}.")
+    own = exp.column(_identifier(link.own), _identifier(alias))
+    theirs = exp.column(_identifier(link.theirs), _identifier(name))
+    table = exp.table_(_identifier(name), link.far.schema and _identifier(link.far.schema))
+    select.join(table, on=own.eq(theirs), join_type=side, copy=False)
+    sources[name] = link.far
 
 
 def _identifier(name: str) -> exp.Identifier:
@@ -130,12 +185,14 @@ def with_known_values(query: str, dialect: str, columns: Sequence[Column]) -> st
         known = {value for each in named for value in each.samples if isinstance(value, str)}
         for literal in (test.expression, *test.expressions):
             if literal and literal.is_string and literal.name not in known:
-                alike = [each for each in known if _bare(each) == _bare(literal.name)]
+                alike = [each for each in known if _is_respelt(each, literal.name)]
                 if len(alike) == 1:
                     literal.set("this", alike[0])
                     is_changed = True
     return tree.sql(dialect) if tree and is_changed else None
 
 
-def _bare(value: str) -> str:
-    return "".join(value.casefold().split()).removesuffix("s")
+def _is_respelt(known: str, asked: str) -> bool:
+    """With a capital it may be a name, and Williams is not the plural of William."""
+    ending = "s" if asked.islower() else ""
+    return len({"".join(e.casefold().split()).removesuffix(ending) for e in (known, asked)}) == 1

@@ -59,12 +59,14 @@ def sql_tools(
 
 
 def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
-    def proposed(query: str | None) -> list[str]:
+    def proposing(lines: list[str], query: str | None = None) -> str:
+        # A name or a value in the data must not pass for the tool's own proposal.
+        said = "\n".join(lines).replace(BETTER_QUERY, BETTER_QUERY.lower())
         with suppress(QueryFailed):
             if query and "\n" not in query:
                 source.read(query, 1, min(seconds, _TRIAL_SECONDS))
-                return [BETTER_QUERY + query]
-        return []
+                return f"{said}\n{BETTER_QUERY}{query}"
+        return said
 
     @in_language("sql")
     @tool(
@@ -83,17 +85,17 @@ def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
                 raise QueryFailed(f"no such column: {name}")
             found = source.read(query, MOST_ROWS, seconds)
         except QueryFailed as error:
-            advice = [advise(str(error), query, source.tables, seconds)]
-            advice += proposed(with_joins(query, source.dialect, source.tables))
-            raise ToolException("\n".join(advice)) from None
+            advice = advise(str(error), query, source.tables, seconds)
+            joined = with_joins(query, source.dialect, source.tables)
+            raise ToolException(proposing([advice], joined)) from None
         used = columns_used(query, source.dialect, source.tables)
         if doubts := [f"the column {each.name} {each.doubt}." for each in used if each.doubt]:
-            raise ToolException(f"{doubts[0]} Tell the user this; do not guess.")
+            raise ToolException(proposing([f"{doubts[0]} Tell the user this; do not guess."]))
         notes = [f"Note: {each.name} {each.caveat}." for each in used if each.caveat]
-        if not any(value for row in found.rows for value in row):
-            notes += nearest_values(query, source.dialect, used)
-            notes += proposed(with_known_values(query, source.dialect, used))
-        return "\n".join((written(found), *notes))
+        if any(value for row in found.rows for value in row):
+            return proposing([written(found), *notes])
+        notes += nearest_values(query, source.dialect, used)
+        return proposing([written(found), *notes], with_known_values(query, source.dialect, used))
 
     return run_sql
 
