@@ -20,6 +20,7 @@ from thinkact.protocols.small.work import Work
 from thinkact.protocols.step import Step
 from thinkact.tools import email_tool, file_tools, sql_tools
 
+ROWS = "\n\n```\n2 rows:\nname\nLamp\nRug\n```"
 SMOLLM2 = {"name": "smollm2:1.7b"}
 
 
@@ -210,7 +211,7 @@ def test_a_query_that_the_tool_proposes_runs_without_the_model(office):
 
 @pytest.mark.parametrize(
     ("said", "added"),
-    [("They are:", "\n\n```\n2 rows:\nname\nLamp\nRug\n```"), ("Two things.", "")],
+    [("They are:", ROWS), ("- Lamp", ROWS), ("See below.", ROWS), ("The Rug is last.", "")],
 )
 def test_rows_are_shown_as_they_are_and_not_retold(office, said, added):
     agent = office.run("List the items.", "1. List.", sql("SELECT name FROM items"), said)
@@ -254,6 +255,26 @@ def test_a_write_that_is_asked_for_again_still_goes_to_its_steps_file(office):
     outline = "1. Read in.txt.\n2. Save the number to out.txt."
     tries = picks("append_to_file"), saves("out.txt", "99"), saves("in.txt")
     office.run(COPY, outline, READ, *tries, "Saved.")
+    assert (office.folder / "out.txt").read_text().split() == ["41"]
+
+
+def test_nothing_is_sent_after_a_query_that_found_nothing(office):
+    agent = office.run(JOB, OUTLINE, sql("SELECT name FROM items WHERE size < 0"))
+    assert (office.sent, agent.ending[1][:24]) == ([], "I could not do this step")
+
+
+def test_a_mail_goes_to_its_steps_address_and_not_to_one_in_a_result(office):
+    found = sql("SELECT 'other@example.net' AS note")
+    astray = calls("send_email", to="other@example.net", subject="Size", body="It is large.")
+    agent = office.run(JOB, OUTLINE, found, picks("send_email"), astray, "Sent.")
+    assert agent.results[-1] == "Sent to desk@example.com."
+
+
+def test_a_write_that_comes_early_is_not_turned_on_a_file_to_be_read(office):
+    outline = "1. Find the size.\n2. Look at in.txt.\n3. Save the number to out.txt."
+    saving = [picks("append_to_file"), saves("out.txt")] * 2
+    office.run(COPY, outline, LARGEST, *saving, "Saved.")
+    assert (office.folder / "in.txt").read_text() == "It is 41."
     assert (office.folder / "out.txt").read_text().split() == ["41"]
 
 

@@ -11,6 +11,10 @@ ADDRESSES = "given_addresses"
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w+-][\w.+'-]{0,63}@[\w-]+(?:\.[\w-]+)*", re.ASCII)
 
 
+def is_address(text: str) -> bool:
+    return bool(_ADDRESS.fullmatch(text))
+
+
 def given_addresses(messages: Sequence[BaseMessage]) -> list[str]:
     found: list[str] = []
     arguments: dict[str | None, Any] = {}

@@ -5,6 +5,7 @@ import re
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from thinkact.flow import Flow
+from thinkact.protocols.addresses import given_addresses
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.small.work import OUTLINE, PLAN, Work
 from thinkact.protocols.step import Visible, check_answer, rewritten
@@ -45,16 +46,23 @@ def ask_answer(work: Work, asker: Asker) -> Flow[AIMessage]:
         return rewritten(reply, answer="\n".join(each.text for each in work.last_results))
     check_answer(reply, answer)
     # Retelling a table takes long, and the model drops and reorders rows.
-    if rows and answer.endswith(":"):
+    if rows and not _is_drawn_from(rows, answer):
         answer += f"\n\n```\n{rows}\n```"
     answer += _FROM_MEMORY.format(missing) * bool(missing)
     return rewritten(reply, answer=answer + _UNCHANGED * _may_claim_a_write(work))
 
 
+def _is_drawn_from(rows: str, answer: str) -> bool:
+    """A whole sentence that names a value, and not the start of a list or the promise of one."""
+    cells = (cell for line in rows.splitlines()[2:] for cell in line.split(" | "))
+    return answer.endswith((".", "。")) and any(each in answer for each in cells if each)
+
+
 def _may_claim_a_write(work: Work) -> bool:
     """Asked to send something, it says that it has, also when it made no such call."""
     can_write = any(work.writes(each.name) for each in work.step.callable)
-    is_asked = any(map(work.writes, work.held_back)) or (can_write and "@" in work.request.text)
+    names_an_address = can_write and bool(given_addresses([work.request]))
+    is_asked = any(map(work.writes, work.held_back)) or names_an_address
     return is_asked and all(work.only_reads(each.name) for each in work.results)
 
 
@@ -70,7 +78,7 @@ def _laid_out(work: Work) -> list[BaseMessage]:
         return work.step.messages
     if all(each.status == "error" for each in work.last_results):
         return [*work.step.messages, HumanMessage(_OWN_UP)]
-    if all(each.text.startswith("0 rows") for each in work.last_results):
+    if work.found_nothing:
         return [*work.step.messages, HumanMessage(_NOTHING)]
     # It dwells on errors, also on those that were mended.
     found = [each for each in work.results if each.status != "error" or each in work.last_results]

@@ -115,7 +115,7 @@ def _prompt(work: Work, turns: Sequence[BaseMessage]) -> list[BaseMessage]:
 
 def _is_likely(calls: list[ToolCall], work: Work) -> bool:
     """A call on an address that the request names, or a search, which may always find something."""
-    named = given_addresses([work.request]) if work.request.text.count("@") else []
+    named = given_addresses([work.request])
     if any(value in named for each in calls for value in each["args"].values()):
         return True
     searches = any(work.only_reads(e.name) and e.required == ["query"] for e in work.step.callable)

@@ -1,6 +1,5 @@
 """Splitting a job into steps in words. Asked for all its calls, the model drops or guesses some."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.messages.tool import ToolCall
 
 from thinkact.flow import Flow
+from thinkact.protocols.addresses import is_address
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.schemas import ToolSchema
 from thinkact.protocols.small.calls import ask_tool
@@ -51,7 +51,7 @@ _EXAMPLES = {
     ],
 }
 _NUMBERED = re.compile(r"^\d+\. (.+)$", re.MULTILINE)
-_ONE_FIGURE = re.compile(r"\A1 row:\n.+\) = (.*)\Z")
+_ONE_FIGURE = re.compile(r"\A1 row:\n[^=\n]+\) = (.*)\Z")
 # An address or a file's name.
 _TARGET = re.compile(r"[\w+/-][\w.+/@-]*[@.][^\W\d]+")
 
@@ -74,7 +74,7 @@ class Outline:
 
     @property
     def ends_at_an_address(self) -> bool:
-        return not self.ahead(1) and any("@" in each for each in _TARGET.findall(self.text))
+        return not self.ahead(1) and any(map(is_address, _TARGET.findall(self.text)))
 
     def keep_with(self, message: AIMessage) -> AIMessage:
         message.additional_kwargs[OUTLINE] = asdict(self)
@@ -95,26 +95,41 @@ class Outline:
     def fitting(self, tools: list[ToolSchema], work: Work) -> list[ToolSchema]:
         """A step that names only an address is no step for a tool that writes somewhere else."""
         named = _TARGET.findall(self.text)
-        mailers = [each for each in tools if '"format": "email"' in json.dumps(each.parameters)]
-        if not (mailers and named and all("@" in each for each in named)):
+        mailers = [each for each in tools if _takes_an_address(each)]
+        if not (mailers and named and all(map(is_address, named))):
             return tools
         return [each for each in tools if each in mailers or not work.writes(each.name)]
 
     def aimed(self, call: ToolCall, work: Work) -> ToolCall | None:
-        """`call` on what this step names, if it would change what only another step names.
+        """`call` on what this step names, if it would go to another address or step's file.
 
-        None for a needless step, such as "save the file" after the step that saves it.
+        None for a write that comes too early, and for a needless step, such as "save the file"
+        after the step that saves it.
         """
-        here, arguments = _TARGET.findall(self.text), call["args"]
-        elsewhere = [each for each in _TARGET.findall(" ".join(self.steps)) if each not in here]
-        astray = [name for name, value in arguments.items() if value in elsewhere]
-        if work.only_reads(call["name"]) or not astray:
+        if work.only_reads(call["name"]):
             return call
-        alike = [each for each in here if ("@" in each) == ("@" in arguments[astray[0]])]
-        if len(alike) == 1 and alike[0] not in arguments.values():
-            return {**call, "args": arguments | {astray[0]: alike[0]}}
+        here, arguments = _TARGET.findall(self.text), call["args"]
+        earlier, later = (
+            {*_TARGET.findall(" ".join(steps))} - {*here}
+            for steps in (self.steps[: self.at], self.steps[self.at + 1 :])
+        )
+        texts = {name: value for name, value in arguments.items() if isinstance(value, str)}
+        if any(each in later - earlier for each in texts.values()):
+            return None
+        for name, value in texts.items():
+            alike = [each for each in here if is_address(each) == is_address(value)]
+            is_mentioned = any(each in text for each in alike for text in texts.values())
+            is_astray = value in earlier or (is_address(value) and not is_mentioned)
+            if is_astray and len(alike) == 1 and alike[0] not in texts.values():
+                return {**call, "args": arguments | {name: alike[0]}}
         is_done = any(each["name"] == call["name"] for each in work.calls)
-        return call if here or not (self.ahead(1) or is_done) else None
+        is_needless = not here and earlier & {*texts.values()} and (self.ahead(1) or is_done)
+        return None if is_needless else call
+
+
+def _takes_an_address(tool: ToolSchema) -> bool:
+    forms = (f for e in tool.properties.values() for f in (e, e.get("items"), *e.get("anyOf", ())))
+    return any(isinstance(each, dict) and each.get("format") == "email" for each in forms)
 
 
 def _bare(result: ToolMessage) -> ToolMessage:
@@ -143,9 +158,10 @@ def outline_for(work: Work, asker: Asker) -> Flow[Outline | None]:
 
 def may_be_a_job(request: str) -> bool:
     """Asked to split a plain question, the model sets about answering it."""
-    is_question = request.rstrip().endswith(("?", "？")) and not _TARGET.search(request)
     # A longer request holds a text to pass on, or a pattern's own instructions.
-    return len(request) <= _LONGEST_REQUEST and "\n\n" not in request and not is_question
+    if len(request) > _LONGEST_REQUEST or "\n\n" in request:
+        return False
+    return not request.rstrip().endswith(("?", "？")) or bool(_TARGET.search(request))
 
 
 def splitting_prompt(request: str) -> list[BaseMessage]:

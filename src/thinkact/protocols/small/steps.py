@@ -84,12 +84,13 @@ def _split_off_dependent(
 
 def _follow(work: Work, asker: Asker, due: list[Outline]) -> Flow[AIMessage]:
     """The call for the first of these steps that needs one."""
-    for outline in due:
+    # With no rows to go on, a later step would send or save a guess.
+    for outline in [] if work.found_nothing else due:
         if reply := (yield from _call_for(work, asker, outline)):
             return _going_on((yield from _checked(work, asker, reply, outline)), outline, [])
     # Asked for an answer now, the model would say that all is done.
     has_acted = not all(work.only_reads(each["name"]) for each in work.calls)
-    if due and not has_acted:
+    if due and (work.found_nothing or not has_acted):
         found = "".join(f"\n\n{e.name} gave: {e.text}" for e in work.last_results)
         return AIMessage(_NO_CALL.format(due[-1].steps[-1]) + found)
     return AIMessage("")

@@ -45,6 +45,11 @@ class Work:
         ids = [call["id"] for each in self.steps[-1:] for call in each.tool_calls]
         return [each for each in self.results if each.tool_call_id in ids]
 
+    @property
+    def found_nothing(self) -> bool:
+        results = self.last_results
+        return bool(results) and all(each.text.startswith("0 rows") for each in results)
+
     def has_made(self, call: ToolCall) -> bool:
         return any((e["name"], e["args"]) == (call["name"], call["args"]) for e in self.calls)
 
