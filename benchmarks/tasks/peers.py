@@ -19,15 +19,19 @@ Peer = Callable[[str, list[BaseTool], Settings, Spent], str]
 
 
 def solve(peer: Peer, task: str, settings: Settings) -> Result:
+    from openai import APIConnectionError
+
     result = Result(None, "answered")
     tools = [_recorded(each, result.calls) for each in build_tools(settings, task)]
     _endpoint(settings)  # Loading the model is not the case's time.
     began = time.monotonic()
     try:
         result.answer = peer(task, tools, settings, result.spent)
-    except SetupError:
-        raise
     except Exception as error:
+        # A peer that is not installed or cannot reach the model has not lost the case.
+        for cause in (error, error.__cause__):
+            if isinstance(cause, SetupError | ImportError | APIConnectionError):
+                raise SetupError(f"The peer cannot run: {cause}") from error
         result.status, result.error = "failed", f"{type(error).__name__}: {error}"[:200]
     result.spent.seconds = time.monotonic() - began
     return result

@@ -87,6 +87,7 @@ class Run:
             "tokens": spent.input_tokens + spent.output_tokens,
             "seconds": round(spent.seconds, 1),
             "thread": result.thread,
+            "error": result.error,
         }
 
     def _by_eval(self, pattern: str, trial: Trial, scorer: Scorer, folder: Path) -> Result:

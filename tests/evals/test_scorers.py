@@ -20,6 +20,8 @@ from thinkact.evals.scorers import contains, exact, f1, number
         (contains, "Londonderry", "London", 0),
         (contains, "首都是北京。", "北京", 1),
         (contains, "Anything", "?", 0),
+        (contains, "380.0", "380", 1),
+        (contains, "380.5", "380", 0),
         (exact, "The Beatles.", "Beatles", 1),
         (exact, "A", "B", 0),
         (exact, "A", "the", 0),

@@ -38,6 +38,8 @@ def exact(answer: str, expected: object) -> float:
 def contains(answer: str, expected: object) -> float:
     if not _words(expected):
         return str(expected) in answer
+    if str(expected).isdecimal() and number(answer, expected):
+        return True
     return f" {' '.join(_words(expected))} " in f" {' '.join(_words(answer))} "
 
 
