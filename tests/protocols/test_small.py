@@ -218,6 +218,11 @@ def test_rows_are_shown_as_they_are_and_not_retold(office, said, added):
     assert agent.ending == ("answered", said + added)
 
 
+def test_a_number_in_the_answer_that_no_query_gave_is_marked(office):
+    agent = office.run("Which size is largest?", LARGEST, "It is 41, of 120 in all.")
+    assert agent.ending[1].endswith("in all.\n\n(No result holds 120. Do not rely on that.)")
+
+
 def test_a_letter_that_the_grammar_bent_is_put_back(rig):
     agent = rig([calls("query", q="Z\x0frich"), "Found."], protocol="json", model=SMOLLM2)
     agent.say("Look up Zürich.")

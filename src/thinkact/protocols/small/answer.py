@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from thinkact.flow import Flow
 from thinkact.protocols.addresses import given_addresses
 from thinkact.protocols.asking import Asker
+from thinkact.protocols.small.grounding import invented_numbers
 from thinkact.protocols.small.work import OUTLINE, PLAN, Work
 from thinkact.protocols.step import Visible, check_answer, rewritten
 from thinkact.protocols.transcript import plain_turns
@@ -15,6 +16,7 @@ _REPORT = "Using these results, reply to me in plain words."
 _OWN_UP = "That failed, so there is no result. Tell me in one sentence what went wrong."
 _NOTHING = "Tell me in one sentence that no such record was found."
 _FROM_MEMORY = "\n\n(This is not from your data, which has no table {}.)"
+_UNFOUNDED = "\n\n(No result holds {}. Do not rely on that.)"
 _UNCHANGED = "\n\n(Nothing was sent or changed.)"
 _NO_TABLE = re.compile(r"Error: there is no table (\S+)\. ")
 # It sometimes says that it cannot do what has just been done. The results then speak instead.
@@ -45,9 +47,12 @@ def ask_answer(work: Work, asker: Asker) -> Flow[AIMessage]:
     if has_worked and _DENIAL.match(answer):
         return rewritten(reply, answer="\n".join(each.text for each in work.last_results))
     check_answer(reply, answer)
+    has_queried = any(work.is_query(e.name) and e.status != "error" for e in work.results)
+    unfounded = invented_numbers(answer, step.messages) if has_queried else []
     # Retelling a table takes long, and the model drops and reorders rows.
     if rows and not _is_drawn_from(rows, answer):
         answer += f"\n\n```\n{rows}\n```"
+    answer += _UNFOUNDED.format(" or ".join(unfounded)) * bool(unfounded)
     answer += _FROM_MEMORY.format(missing) * bool(missing)
     return rewritten(reply, answer=answer + _UNCHANGED * _may_claim_a_write(work))
 
@@ -82,7 +87,7 @@ def _laid_out(work: Work) -> list[BaseMessage]:
         return [*work.step.messages, HumanMessage(_NOTHING)]
     # It dwells on errors, also on those that were mended.
     found = [each for each in work.results if each.status != "error" or each in work.last_results]
-    if all(work.only_reads(e.name) and not work.declared(e.name).get("language") for e in found):
+    if all(work.only_reads(e.name) and not work.is_query(e.name) for e in found):
         # After a long text it heeds what comes last. After a query it would discuss the query.
         return [*work.earlier, *found, work.request]
     return [*work.earlier, work.request, *found, HumanMessage(_REPORT)]
@@ -90,6 +95,6 @@ def _laid_out(work: Work) -> list[BaseMessage]:
 
 def _rows(work: Work) -> str:
     """The last result, if it is a query's and has several rows."""
-    if len(last := work.last_results) != 1 or work.declared(last[0].name).get("language") != "sql":
+    if len(last := work.last_results) != 1 or not work.is_query(last[0].name):
         return ""
     return str(last[0].text) if re.match(r"(At least )?[\d,]+ rows.*:\n", last[0].text) else ""

@@ -124,7 +124,7 @@ def _is_likely(calls: list[ToolCall], work: Work) -> bool:
 
 def _as_asked_for(tool: ToolSchema, work: Work) -> ToolSchema:
     """Left free, the model gives a table's name or a condition for a query."""
-    if work.declared(tool.name).get("language") != "sql" or not work.only_reads(tool.name):
+    if not work.is_query(tool.name):
         return tool
     whole: dict[str, Any] = {"type": "string", "pattern": "^(SELECT|WITH) "}
     properties = tool.properties | dict.fromkeys(tool.required[:1], whole)

@@ -1,4 +1,4 @@
-"""The values in a call that neither the user nor a tool has given."""
+"""The values in a call or an answer that neither the user nor a tool has given."""
 
 import re
 from collections.abc import Sequence
@@ -16,20 +16,28 @@ _LEAST = 10
 def invented_values(
     call: ToolCall, messages: Sequence[BaseMessage], descriptions: str = ""
 ) -> list[str]:
-    """Numbers, though a given one may be rounded, and samples copied from a tool's description."""
-    seen = " ".join(each.text for each in messages if not isinstance(each, AIMessage))
+    """Numbers, and samples copied from a tool's description."""
+    written = " ".join(each for each in call["args"].values() if isinstance(each, str))
+    seen, samples = _given(messages).casefold(), dict.fromkeys(_SAMPLE.findall(descriptions))
+    copied = [each for each in samples if each in written and each.casefold() not in seen]
+    return copied + invented_numbers(written, messages)
+
+
+def invented_numbers(written: str, messages: Sequence[BaseMessage]) -> list[str]:
+    """A number that was given may be rounded."""
+    seen = _given(messages)
     # A comma may also part two numbers, or be a decimal mark.
     readings = (seen, seen.replace(",", " "), seen.replace(",", "."), re.sub(r"\s", "", seen))
     given = {_value(each) for text in readings for each in _NUMBER.findall(text)}
-    written = " ".join(each for each in call["args"].values() if isinstance(each, str))
-    samples = dict.fromkeys(_SAMPLE.findall(descriptions))
     return [
-        each for each in samples if each in written and each.casefold() not in seen.casefold()
-    ] + [
         each
-        for each in _NUMBER.findall(written)
+        for each in dict.fromkeys(_NUMBER.findall(written))
         if _value(each) >= _LEAST and not any(_rounds_to(each, known) for known in given)
     ]
+
+
+def _given(messages: Sequence[BaseMessage]) -> str:
+    return " ".join(each.text for each in messages if not isinstance(each, AIMessage))
 
 
 def _rounds_to(number: str, known: Decimal) -> bool:

@@ -140,11 +140,11 @@ def _turns(work: Work, outline: Outline | None) -> list[BaseMessage]:
 def _better_query(work: Work) -> ToolCall | None:
     """The one that the tool itself has proposed. The model would only copy it, or fail to."""
     results = work.last_results
-    if len(results) != 1 or not work.only_reads(name := str(results[0].name)):
+    if len(results) != 1 or not work.is_query(name := str(results[0].name)):
         return None
     _, found, query = results[0].text.rpartition(f"\n{BETTER_QUERY}")
     tool = next((each for each in work.step.callable if each.name == name), None)
-    if not (found and tool and tool.required and work.declared(name).get("language") == "sql"):
+    if not (found and tool and tool.required):
         return None
     call = new_call(name, {tool.required[0]: query})
     return None if work.has_made(call) else call

@@ -54,11 +54,14 @@ class Work:
         return any((e["name"], e["args"]) == (call["name"], call["args"]) for e in self.calls)
 
     def only_reads(self, tool: str | None) -> bool:
-        return self.declared(tool).get("effect") == "read"
+        return self._declared(tool).get("effect") == "read"
 
     def writes(self, tool: str | None) -> bool:
-        return self.declared(tool).get("effect") == "write"
+        return self._declared(tool).get("effect") == "write"
 
-    def declared(self, tool: str | None) -> dict[str, Any]:
+    def is_query(self, tool: str | None) -> bool:
+        return self.only_reads(tool) and self._declared(tool).get("language") == "sql"
+
+    def _declared(self, tool: str | None) -> dict[str, Any]:
         found = next((t for t in self.step.tools if getattr(t, "name", "") == tool), None)
         return getattr(found, "metadata", None) or {}
