@@ -1,12 +1,14 @@
 """The benchmark of public tasks: its rules, and a run against a stand-in model."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from benchmarks.tasks import bfcl, documents, jobs
 from benchmarks.tasks.report import Row, table
-from benchmarks.tasks.running import Run
+from benchmarks.tasks.running import SETS, Run
+from benchmarks.tasks.trial import json_lines
 from tests.support.provider import Provider
 from thinkact import open_journal
 from thinkact.runs.result import Result
@@ -54,6 +56,18 @@ def test_an_irrelevant_tool_must_be_declined_and_not_only_fumbled():
 def test_a_claim_gets_the_first_verdict(answer, verdicts):
     result = Result(None, "answered", answer=answer)
     assert [e for e in ("true", "false") if not documents.verdict_faults(e, result)] == verdicts
+
+
+def test_the_documented_table_is_that_of_the_recorded_results():
+    root = Path(__file__).parents[2]
+    records = json_lines(root / "benchmarks/tasks/results.jsonl")
+    rows = [
+        Row(tasks.title, solver, found)
+        for name, tasks in SETS.items()
+        for solver in ("react", *tasks.rivals)
+        if (found := [each for each in records if (each["set"], each["solver"]) == (name, solver)])
+    ]
+    assert table(rows) in (root / "docs/benchmarks.md").read_text(encoding="utf-8")
 
 
 def test_no_case_is_both_tuned_on_and_reported(tmp_path):
