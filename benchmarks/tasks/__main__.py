@@ -16,12 +16,14 @@ MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 def main() -> None:
     solvers = list(dict.fromkeys(["react", *(name for s in SETS.values() for name in s.rivals)]))
+    usual = [each for each in solvers if each != "act"]
     parser = argparse.ArgumentParser("python -m benchmarks.tasks", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the public sets")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--base-url")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--solvers", nargs="+", choices=solvers, default=solvers)
+    parser.add_argument("--solvers", nargs="+", choices=solvers, default=usual)
+    parser.add_argument("--in-full", action="store_true", help="run smolagents like the rest")
     parser.add_argument("--part", choices=PARTS, default="report")
     parser.add_argument("--most", type=int, help="run only so many cases of each set")
     parser.add_argument("--results", type=Path, default=home() / "benchmarks/tasks.jsonl")
@@ -33,7 +35,8 @@ def main() -> None:
         sys.exit(f"There is no {error.filename}. docs/benchmarks.md says what --data holds.")
     given.results.parent.mkdir(parents=True, exist_ok=True)
     with open_journal(str(home() / "journal.db")) as journal:
-        run = Run(given.results, journal, {"model": given.model, "base_url": given.base_url})
+        model = {"model": given.model, "base_url": given.base_url}
+        run = Run(given.results, journal, model, given.in_full)
         rows = [
             Row(SETS[name].title, solver, run.records(name, solver, trials[: given.most]))
             for name, trials in chosen.items()

@@ -19,8 +19,10 @@ Peer = Callable[[str, list[BaseTool], Settings, Spent], str]
 
 
 def solve(peer: Peer, task: str, settings: Settings) -> Result:
-    from openai import APIConnectionError
-
+    try:
+        from openai import APIConnectionError
+    except ImportError:
+        raise SetupError("The peers are not installed. `make tasks` installs them.") from None
     result = Result(None, "answered")
     tools = [_recorded(each, result.calls) for each in build_tools(settings, task)]
     _endpoint(settings)  # Loading the model is not the case's time.
@@ -29,9 +31,11 @@ def solve(peer: Peer, task: str, settings: Settings) -> Result:
         result.answer = peer(task, tools, settings, result.spent)
     except Exception as error:
         # A peer that is not installed or cannot reach the model has not lost the case.
-        for cause in (error, error.__cause__):
+        cause: BaseException | None = error
+        while cause:
             if isinstance(cause, SetupError | ImportError | APIConnectionError):
                 raise SetupError(f"The peer cannot run: {cause}") from error
+            cause = cause.__cause__
         result.status, result.error = "failed", f"{type(error).__name__}: {error}"[:200]
     result.spent.seconds = time.monotonic() - began
     return result

@@ -1,5 +1,6 @@
 """The table and the plot."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,18 @@ def table(rows: list[Row]) -> str:
     wrong = [f"{row.label} {row.sum('wrong_effects')}" for row in rows if row.title == "Jobs"]
     if wrong:
         lines += ["", f"Mails and writes that were wrong or not asked for: {', '.join(wrong)}."]
+    if sampled := list(_on_samples(rows)):
+        lines += ["", f"Of the cases that smolagents got, thinkact solved {', '.join(sampled)}."]
     return "\n".join(lines)
+
+
+def _on_samples(rows: list[Row]) -> Iterator[str]:
+    ours = {row.title: row.records for row in rows if row.solver == "react"}
+    for row in rows:
+        if row.solver == "smolagents" and len(row.records) < len(ours.get(row.title, ())):
+            cases = {each["case"] for each in row.records}
+            solved = sum(each["solved"] for each in ours[row.title] if each["case"] in cases)
+            yield f"{solved}/{len(cases)} in {row.title}"
 
 
 def plot(rows: list[Row], path: Path) -> None:

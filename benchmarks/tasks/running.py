@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +19,8 @@ from thinkact.runs.result import Result, read_result
 from thinkact.runs.settings import Settings
 
 LIMITS = {"max_steps": 8, "reply_tokens": 256}
+SAMPLE_CASES, SAMPLE_STEPS = 3, 4
+"""What smolagents gets unless it is run in full, since its cases take minutes each on a CPU."""
 _WRITES = ("send_email", "append_to_file")
 _PAPERS = ("direct", "cot", "act")
 
@@ -50,9 +52,13 @@ class Run:
     """JSON Lines, one for each case that has run."""
     journal: Journal
     model: dict[str, Any]
+    in_full: bool = False
 
     def records(self, name: str, solver: str, trials: list[Trial]) -> list[dict[str, Any]]:
         key = {"model": self.model["model"], "set": name, "solver": solver}
+        if solver == "smolagents" and not self.in_full:
+            fewer = {"max_steps": SAMPLE_STEPS}
+            trials = [replace(each, limits=fewer) for each in trials[:SAMPLE_CASES]]
         earlier = json_lines(self.path) if self.path.exists() else []
         done = {each["case"]: each for each in earlier if key.items() <= each.items()}
         # In order, so that the questions about one database share the engine's cache.
