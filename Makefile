@@ -3,12 +3,11 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 TASK := Count the clients with a balance above 1000 and email the number to ivan@example.com
 
-.PHONY: install install-all demo test lint tasks constraints
+.PHONY: install install-all demo test lint tasks cost reference constraints
 
 install: .venv/installed
 
-install-all: .venv/installed
-	$(INSTALL) --editable '.[all]'
+install-all: .venv/installed-all
 
 demo: .venv/installed
 	rm -f outbox/*.eml
@@ -24,9 +23,14 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-tasks: .venv/installed
-	$(INSTALL) --editable '.[benchmarks]'
+tasks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks.tasks --data "$(DATA)" $(OPTIONS)
+
+cost: .venv/installed-benchmarks
+	$(BIN)/python -m benchmarks.cost $(OPTIONS)
+
+reference: .venv/installed-dev
+	$(BIN)/python -m tests.docs.reference
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --extra benchmarks --universal \
@@ -40,6 +44,6 @@ $(BIN)/uv:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable '.[dev]'
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[$*]'
 	touch $@ .venv/installed

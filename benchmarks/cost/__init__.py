@@ -1,0 +1,1 @@
+"""What an agent itself costs at each step, beside its peers and a bare loop."""
