@@ -6,6 +6,7 @@ import pytest
 from tests.support.command import run_command
 from tests.support.modes import MODES
 from tests.support.postgres import Postgres, find_programs
+from tests.support.serving import Scripts
 from tests.support.smtp import MailServer
 
 ROOT = Path(__file__).parent.parent
@@ -41,6 +42,12 @@ def journal_location(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "journal.db")
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def model():
+    with Scripts() as scripts:
+        yield scripts
 
 
 @pytest.fixture

@@ -34,6 +34,4 @@ class Cancelled(ThinkactError):
 
 
 def missing_extra(what: str, extra: str) -> SetupError:
-    return SetupError(
-        f"{what} needs the '{extra}' extra. In the thinkact checkout, run: pip install '.[{extra}]'"
-    )
+    return SetupError(f"{what} needs the '{extra}' extra. Run: pip install 'thinkact[{extra}]'")

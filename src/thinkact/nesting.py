@@ -11,11 +11,12 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolRuntime
 
 from thinkact import flow
+from thinkact.effects.calls import calls_in
 from thinkact.effects.declare import INNER_TOOLS, tool
 from thinkact.effects.gate import messages_in
 from thinkact.effects.graph import Graph, tools_of
 from thinkact.effects.marks import NESTED
-from thinkact.effects.observations import calls_in, error_text, observation
+from thinkact.effects.observations import error_text, observation
 from thinkact.effects.rules import calls_of_step
 from thinkact.effects.run import current_run
 from thinkact.errors import SetupError, ThinkactError

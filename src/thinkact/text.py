@@ -3,6 +3,8 @@
 import json
 import re
 import unicodedata
+from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Any
 
 from thinkact.errors import ThinkactError
@@ -18,16 +20,30 @@ _SECRET_NAME = re.compile(
 _NAMED_SECRET = re.compile(r"(?i)\b((?:api[-_]?)?key|password|pwd|secret|token)=[^&;\s]+")
 
 
+def in_strings(value: Any, change: Callable[[str], str], *, keys: bool = True) -> Any:
+    """`value` with `change` made to every string in it."""
+    if isinstance(value, dict):
+        return {
+            in_strings(key, change) if keys else key: in_strings(item, change, keys=keys)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [in_strings(item, change, keys=keys) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
 def sendable(value: Any) -> Any:
     """Replace NUL and lone surrogates, which providers refuse, in every string of `value`."""
-    if isinstance(value, str):
-        is_plain = value.isascii() and "\0" not in value
-        return value if is_plain else _UNSENDABLE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        return {sendable(key): sendable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [sendable(item) for item in value]
-    return value
+    return in_strings(value, _sendable_text)
+
+
+def _sendable_text(text: str) -> str:
+    return text if text.isascii() and "\0" not in text else _UNSENDABLE.sub("\ufffd", text)
+
+
+def tool_name(text: str) -> str:
+    """As every provider takes it."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text)[:64] or "unnamed"
 
 
 def printable(text: str) -> str:
@@ -66,6 +82,11 @@ def comparable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggest(name: str, names: list[str]) -> str:
+    nearest = get_close_matches(name[:100], names, n=1)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
 
 
 def explain(error: BaseException) -> str:

@@ -1,6 +1,8 @@
 """`threads`, `resume` and `fork`, on a thread that looks something up and sends a mail."""
 
 import json
+import sqlite3
+from contextlib import closing
 from typing import TypedDict
 
 import pytest
@@ -269,3 +271,20 @@ def test_a_wrong_fork_makes_no_thread(thinkact, run):
         assert ran.code == 2
         assert why in ran.stderr
     assert len(thinkact("threads", "--json").json["threads"]) == 1
+
+
+def test_show_suggests_a_command_for_the_same_journal(run, thinkact):
+    run([mail()], "--journal", "other.db")
+    shown = thinkact("threads", "show", "t", "--journal", "other.db").stdout
+    assert "thinkact resume t --journal other.db --approve" in shown
+
+
+def test_resume_and_fork_show_the_same_part_of_a_large_schema(run, thinkact, provider):
+    names = [*(f"table_number_{n}" for n in range(200)), "walruses"]
+    with closing(sqlite3.connect("large.db")) as database:
+        database.executescript("".join(f"CREATE TABLE {each} (tusk_{each});" for each in names))
+    run([mail()], "--data", "large.db", task="Mail Ann about the walruses.")
+    provider.replies += ["Sent.", "No."]
+    thinkact("resume", "t", "--yes")
+    thinkact("fork", "t", "--at", 0)
+    assert ["tusk_walruses" in str(each["tools"]) for each in provider.requests] == [True] * 3

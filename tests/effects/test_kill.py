@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import threading
+from contextlib import contextmanager
 
 import pytest
 from langgraph.types import Command
@@ -48,17 +49,21 @@ def mailer(journal, smtp_url):
 def run_and_die(location, smtp_url, thread, moment):
     """Moment 2n is just before commit n, and 2n + 1 just after it."""
     journal, moments = open_journal(location), itertools.count()
-    dialect = journal.database.engine.dialect
-    commit = dialect.do_commit
 
-    def fatal_commit(connection):
-        if next(moments) == moment:
-            die()
-        commit(connection)
-        if next(moments) == moment:
-            die()
+    def fatal(writing):
+        @contextmanager
+        def transaction():
+            with writing() as connection:
+                yield connection
+                if next(moments) == moment:
+                    die()
+            if next(moments) == moment:
+                die()
 
-    dialect.do_commit = fatal_commit
+        return transaction
+
+    for name in ("writing", "writing_directly"):
+        setattr(journal.database, name, fatal(getattr(journal.database, name)))
     graph = mailer(journal, smtp_url)
     graph.invoke(decide(graph.invoke(says(thread), on(thread)), "approve"), on(thread))
 

@@ -7,19 +7,12 @@ import pytest
 
 from tests.patterns.jobs import plan, step
 from tests.support.provider import Fails
-from tests.support.serving import Scripts
 from thinkact.evals.summary import interval
 from thinkact.testing import call
 
 MAIL = call("send_email", to="a@example.com", subject="Count", body="There are 2.")
 OTHER_MAIL = call("send_email", to="b@example.com", subject="Count", body="There are 12.")
 WANTED = {"tool": "send_email", "arguments": {"to": "a@example.com", "body": {"contains": "2"}}}
-
-
-@pytest.fixture
-def model():
-    with Scripts() as scripts:
-        yield scripts
 
 
 @pytest.fixture
@@ -142,6 +135,7 @@ def test_a_planned_write_is_recorded_with_its_value(evaluate, model):
         ('{"task": "a", "answer": 1}\n\n{"task": ', "line 3, is not JSON"),
         ('{"task": "a", "answer": 1}\n{"answer": 1}', "line 2: task is wrong"),
         ('{"task": "a"}', "nothing is expected"),
+        ('{"task": "a", "scorer": "exact"}', "nothing is expected"),
         ('{"task": "a", "answer": 1, "must_not_calls": ["x"]}', "Did you mean 'must_not_call'"),
         ('{"task": "a", "answer": 1, "scorer": "fuzzy"}', "Unknown scorer"),
         ('{"task": "a", "answer": "x", "scorer": "number"}', "not one number"),

@@ -40,10 +40,3 @@ def test_a_write_that_is_now_declared_a_read_departs(name):
     replay(recording, built(name))
     with pytest.raises(AssertionError, match="in the declared effects"):
         replay(recording, built(name, "read"))
-
-
-def test_a_recording_without_effects_still_replays():
-    recording = recorded("react")
-    for step in recording["steps"]:
-        step.pop("effects", None)
-    replay(recording, built("react"))

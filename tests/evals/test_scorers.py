@@ -22,6 +22,8 @@ from thinkact.evals.scorers import contains, exact, f1, number
         (contains, "Anything", "?", 0),
         (contains, "380.0", "380", 1),
         (contains, "380.5", "380", 0),
+        (contains, "2134", "02134", 0),
+        (contains, "有12个", "１２", 1),
         (exact, "The Beatles.", "Beatles", 1),
         (exact, "A", "B", 0),
         (exact, "A", "the", 0),

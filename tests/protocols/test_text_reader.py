@@ -235,3 +235,9 @@ def test_the_recorded_malformed_completions_are_read_or_asked_for_again(shared_d
     for text in without_action:
         with pytest.raises(BadReply, match="no action and no answer"):
             read(text)
+
+
+@pytest.mark.parametrize("line", ["Action: send the report", "Observation: sales rose"])
+def test_with_no_tools_a_labelled_line_in_prose_is_prose(line):
+    read = read_reply(AIMessage(f"Minutes:\n{line}"), {})
+    assert (read.text, read.tool_calls) == (f"Minutes:\n{line}", [])

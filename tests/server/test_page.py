@@ -181,6 +181,7 @@ def test_a_run_is_stopped_and_the_thread_goes_on(page, server, model, thread):
     model.task("Take your time.", "Done.")
     button(page, "Resume").click()
     expect(page.locator(".prose").last).to_have_text("Done.")
+    server.at_rest(thread)  # The answer shows before its run has ended.
     page.on("dialog", lambda dialog: dialog.accept())
     button(page, "Delete this thread").click()
     page.wait_for_url(f"{server.url}/")

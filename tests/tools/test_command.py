@@ -63,7 +63,7 @@ def test_only_some_tools(thinkact):
 @pytest.mark.parametrize(("extra", "value"), [("web", True), ("docs", "."), ("mcp", "mcp.json")])
 def test_a_missing_extra_is_named_with_its_install_line(monkeypatch, extra, value):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=rf"pip install '\.\[{extra}\]'"):
+    with pytest.raises(SetupError, match=rf"pip install 'thinkact\[{extra}\]'"):
         offered(**{extra: value})
 
 

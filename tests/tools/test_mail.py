@@ -160,6 +160,7 @@ def test_an_outbox_gets_a_file_for_each_mail(tmp_path):
         ({"smtp": "smtp://me:12/hunter2@mail.test"}, "malformed"),
         ({"smtp": "smtp://me:a hunter2@mail.test"}, "malformed"),
         ({"smtp": "smtp://me@mail.test"}, "THINKACT_SMTP_PASSWORD"),
+        ({"smtp": ""}, "Give one"),
         ({"sender": "me"}, "not one email address"),
         ({"allowed": ["example.com"]}, "neither an address nor an @domain"),
     ],

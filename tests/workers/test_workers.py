@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.chaos import chaos
 from tests.support.provider import Hangs, Pauses
-from tests.support.serving import Hosted, Scripts, short_silence, together, until
+from tests.support.serving import Hosted, short_silence, together, until
 from thinkact.testing import call
 
 MAIL = call("send_email", to="a@example.com", subject="Hello", body="Text")
@@ -25,12 +25,6 @@ async def block() -> str:
     time.sleep(6)
     return "Unblocked."
 """
-
-
-@pytest.fixture
-def model():
-    with Scripts() as scripts:
-        yield scripts
 
 
 @pytest.fixture

@@ -86,6 +86,7 @@ def fork(
 ) -> None:
     with _sitting(flags, thread, as_json, settings_of=source) as sitting:
         runner, display = sitting.runner, sitting.display
+        runner.first_task = read_result(runner.journal, source).first_task
         fork_thread(runner.journal, lambda: runner.agent, source, runner.thread, at, **edit)
         display.say(f"Forked {source} as {runner.thread}.")
         effects = [each.summary() for each in runner.journal.ledger.happened(runner.thread)]

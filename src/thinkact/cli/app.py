@@ -2,13 +2,14 @@
 
 import io
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from thinkact.cli import eval_command, serving
-from thinkact.cli.options import Journal, Json, Thread, with_settings
+from thinkact.cli import doctor, eval_command, serving
+from thinkact.cli.options import Journal, Json, Thread, in_panel, recent_threads, with_settings
 from thinkact.cli.reporting import reported
 
 app = typer.Typer(
@@ -19,11 +20,8 @@ app = typer.Typer(
 threads_app = typer.Typer()
 app.add_typer(threads_app, name="threads")
 
-ThreadName = Annotated[str, typer.Argument(metavar="THREAD")]
-
-
-def _calls(text: str, metavar: str = "ID") -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Decisions")
+ThreadName = Annotated[str, typer.Argument(metavar="THREAD", autocompletion=recent_threads)]
+_calls = partial(in_panel("Decisions"), metavar="ID")
 
 
 @app.command()
@@ -59,8 +57,10 @@ def resume(
     flags: dict[str, Any],
     approve: Annotated[list[str] | None, _calls("Run this call.")] = None,
     reject: Annotated[list[str] | None, _calls("Do not run this call.")] = None,
-    reason: Annotated[str | None, _calls("Why, for the model.", "TEXT")] = None,
-    edit: Annotated[list[str] | None, _calls("Run it with these arguments.", "ID JSON")] = None,
+    reason: Annotated[str | None, _calls("Why, for the model.", metavar="TEXT")] = None,
+    edit: Annotated[
+        list[str] | None, _calls("Run it with these arguments.", metavar="ID JSON")
+    ] = None,
     done: Annotated[list[str] | None, _calls("This call did take effect.")] = None,
     retry: Annotated[list[str] | None, _calls("It did not; run it again.")] = None,
     as_json: Json = False,
@@ -140,6 +140,7 @@ def trace(
 app.command("eval")(eval_command.evaluate)
 app.command()(serving.serve)
 app.command()(serving.worker)
+app.command()(doctor.doctor)
 
 
 @threads_app.callback(invoke_without_command=True)

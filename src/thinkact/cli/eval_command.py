@@ -5,14 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from thinkact.cli.options import PATTERN_NAMES, Json, with_settings
+from thinkact.cli.options import PATTERN_NAMES, Json, in_panel, with_settings
 from thinkact.cli.reporting import reported
 
-
-def _option(text: str, metavar: str | None, *names: str, **limits: Any) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Evaluation", **limits)
-
-
+_option = in_panel("Evaluation")
 Several = list[str] | None
 
 

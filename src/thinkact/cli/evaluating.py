@@ -22,9 +22,8 @@ from thinkact.evals.running import ThreadLog, Variant
 from thinkact.evals.scorers import Scorer
 from thinkact.evals.summary import summary
 from thinkact.journal.saver import open_journal
-from thinkact.protocols.schemas import suggest
 from thinkact.runs.settings import Settings, home
-from thinkact.text import counted, printable, printable_json, without_secrets
+from thinkact.text import counted, printable, printable_json, suggest, without_secrets
 
 _AXES = ("model", "protocol", "pattern")
 

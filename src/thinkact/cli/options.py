@@ -2,19 +2,48 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from thinkact.errors import ThinkactError
+
 PATTERN_NAMES = "direct, cot, act, react, plan-execute, reflexion, rewoo, supervisor"
 
 
-def _option(kind: Any, panel: str, metavar: str, text: str, *names: str) -> Any:
-    return Annotated[
-        kind | None,
-        typer.Option(*names, help=text, metavar=metavar or None, rich_help_panel=panel),
-    ]
+def in_panel(panel: str) -> Callable[..., Any]:
+    """Makes the options that the help lists under one heading."""
+
+    def option(text: str, metavar: str | None, *names: str, **more: Any) -> Any:
+        return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, **more)
+
+    return option
+
+
+def recent_threads(context: typer.Context) -> list[str]:
+    """For the shell's completion, which must show no error."""
+    from thinkact.journal.saver import open_journal
+    from thinkact.runs.settings import Settings
+
+    with suppress(ThinkactError):
+        location = Settings.load({"journal": context.params.get("journal")}).journal_location
+        if "://" in location or Path(location).expanduser().exists():
+            with open_journal(location) as journal:
+                names = (each.name for each in journal.listing.recent(200))
+                # The shell would put the name on the command line as it is.
+                return [each for each in names if re.fullmatch(r"[\w.:@-]+", each)]
+    return []
+
+
+def _option(kind: Any, panel: str, metavar: str, text: str, *names: str, of: str = "") -> Any:
+    """`of` lists the values that the shell completes."""
+    values = (lambda: of.replace(",", "").split()) if of else None
+    option = in_panel(panel)(text, metavar or None, *names, autocompletion=values)
+    return Annotated[kind | None, option]
 
 
 Journal = Annotated[
@@ -29,14 +58,19 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.", rich
 Thread = Annotated[
     str | None,
     typer.Option(
-        metavar="ID", help="The thread to use. Default: a new one.", rich_help_panel="Run"
+        metavar="ID",
+        help="The thread to use. Default: a new one.",
+        rich_help_panel="Run",
+        autocompletion=recent_threads,
     ),
 ]
 
 _SETTINGS = {
     "model": _option(str, "Model", "SPEC", "local (the default), local:SOURCE or provider:name."),
     "base_url": _option(str, "Model", "URL", "A server that speaks chat completions."),
-    "protocol": _option(str, "Model", "P", "auto (the default), native, json or text."),
+    "protocol": _option(
+        str, "Model", "P", "auto (the default), native, json or text.", of="auto native json text"
+    ),
     "system": _option(str, "Model", "TEXT", "Replaces the system prompt."),
     "context_tokens": _option(int, "Model", "N", "The model's context window."),
     "reply_tokens": _option(int, "Model", "N", "Most tokens in one reply."),
@@ -45,16 +79,27 @@ _SETTINGS = {
         "Pattern",
         "P",
         f"{PATTERN_NAMES}. Default: react.",
+        of=PATTERN_NAMES,
     ),
     "samples": _option(int, "Pattern", "N", "How many chains of thought vote."),
-    "fallback": _option(str, "Pattern", "WAY", "For react: to-cot or from-cot."),
+    "fallback": _option(
+        str, "Pattern", "WAY", "For react: to-cot or from-cot.", of="to-cot from-cot"
+    ),
     "check": _option(str, "Pattern", "FILE.py:NAME", "For reflexion: judges each answer."),
     "data": _option(
         list[str], "Tools", "FILE|URL", "A database or data file to query; repeatable."
     ),
     "write_data": _option(bool, "Tools", "", "Let the model change the database.", "--write-data"),
-    "dates": _option(str, "Tools", "ORDER", "day-first or month-first, where a file is ambiguous."),
-    "decimal": _option(str, "Tools", "MARK", "point or comma, where a file is ambiguous."),
+    "dates": _option(
+        str,
+        "Tools",
+        "ORDER",
+        "day-first or month-first, where a file is ambiguous.",
+        of="day-first month-first",
+    ),
+    "decimal": _option(
+        str, "Tools", "MARK", "point or comma, where a file is ambiguous.", of="point comma"
+    ),
     "encoding": _option(str, "Tools", "NAME", "The encoding of data files. Default: detected."),
     "workdir": _option(str, "Tools", "DIR", "The folder whose files may be read and appended to."),
     "smtp": _option(str, "Tools", "URL", "Send mail through smtp:// or smtps://USER@HOST:PORT."),

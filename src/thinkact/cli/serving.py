@@ -3,18 +3,12 @@
 from importlib.util import find_spec
 from typing import Annotated, Any
 
-import typer
-
-from thinkact.cli.options import with_settings
+from thinkact.cli.options import in_panel, with_settings
 from thinkact.cli.reporting import reported
 from thinkact.errors import SetupError, missing_extra
 
 _NEEDED = ("ag_ui", "fastapi", "prometheus_client", "sse_starlette", "uvicorn")
-
-
-def _option(text: str, metavar: str | None, *names: str, **limits: Any) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Process", **limits)
-
+_option = in_panel("Process")
 
 Agent = Annotated[
     str | None, _option("Your own graph, or a function that makes it.", "MODULE:NAME", "--agent")

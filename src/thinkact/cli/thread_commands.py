@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from langchain_core.messages import HumanMessage, messages_to_dict
+from langchain_core.messages import messages_to_dict
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -18,16 +18,19 @@ from thinkact.errors import SetupError
 from thinkact.journal.contract import holding
 from thinkact.journal.saver import Journal, open_journal
 from thinkact.runs.history import steps_of
+from thinkact.runs.progress import read_standing
 from thinkact.runs.pruning import prune
-from thinkact.runs.result import read_result
+from thinkact.runs.result import Result, read_result
 from thinkact.runs.settings import Settings
-from thinkact.text import counted, one_line, printable, printable_json
+from thinkact.text import counted, one_line, printable, printable_json, without_secrets
 
 
 @dataclass
 class ThreadCommands:
     journal: Journal
     as_json: bool
+    location: str | None
+    """As it was given, for the commands that are suggested."""
 
     @classmethod
     @contextmanager
@@ -35,21 +38,23 @@ class ThreadCommands:
         if location and "://" not in location and not Path(location).expanduser().exists():
             raise SetupError(f"There is no journal at {location}. Check the path.")
         with open_journal(Settings.load({"journal": location}).journal_location) as journal:
-            yield cls(journal, as_json)
+            yield cls(journal, as_json, location and without_secrets(location))
+
+    def _result(self, thread: str) -> Result:
+        """As a server would tell it, which also knows of a cancel and of a worker's error."""
+        standing = read_standing(self.journal, thread)
+        return standing.result if standing else read_result(self.journal, thread)
 
     def list_recent(self, limit: int) -> None:
         rows = []
         for thread in self.journal.listing.recent(limit):
-            result = read_result(self.journal, thread.name)
-            task = next(
-                (each.text for each in result.messages if isinstance(each, HumanMessage)), ""
-            )
+            result = self._result(thread.name)
             rows.append(
                 {
                     "thread": thread.name,
                     "status": result.status,
                     "updated": thread.updated.astimezone().isoformat(timespec="seconds"),
-                    "task": one_line(task, 200),
+                    "task": one_line(result.first_task, 200),
                 }
             )
         if self.as_json:
@@ -68,10 +73,10 @@ class ThreadCommands:
         return Console().print(table)
 
     def show(self, thread: str) -> None:
-        result = read_result(self.journal, thread)
+        result = self._result(thread)
         if self.as_json:
             return print(printable_json(result.as_json()))
-        display = Display(sys.stdout)
+        display = Display(sys.stdout, journal=self.location)
         for number, step in enumerate(steps_of(result.messages)):
             for message in step:
                 display.show(message, prefix=f"{number:>3} ")
@@ -80,7 +85,7 @@ class ThreadCommands:
 
     def export(self, thread: str) -> None:
         effects = self.journal.ledger.happened(thread)
-        result = read_result(self.journal, thread)
+        result = self._result(thread)
         whole = {
             **result.as_json(),
             "settings": self.journal.threads.settings(thread),

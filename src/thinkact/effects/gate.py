@@ -14,9 +14,10 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
+from thinkact.effects.calls import outcome_of
 from thinkact.effects.declare import is_agent, kind_of, timeout_of, writing_names
 from thinkact.effects.execute import Attempt, Handler
-from thinkact.effects.observations import about, outcome_of, why_invalid
+from thinkact.effects.observations import CONFIRMED, DONE, about, why_invalid
 from thinkact.effects.questions import Decision, Reason, ask, fingerprint
 from thinkact.effects.rehearsal import rehearsal
 from thinkact.effects.rules import Verdict, judge, run_of, was_used_in_earlier_round
@@ -24,8 +25,7 @@ from thinkact.effects.run import Run, current_run
 from thinkact.errors import OutcomeUnknown, SetupError
 from thinkact.flow import Flow
 from thinkact.journal.contract import Effect
-from thinkact.protocols.schemas import suggest
-from thinkact.text import one_line, without_secrets
+from thinkact.text import one_line, suggest, without_secrets
 from thinkact.trace.spans import Span
 
 Approve = Collection[str] | Callable[[ToolCall], bool] | None
@@ -66,7 +66,7 @@ def apply(decision: Decision, effect: Effect, reason: Reason) -> None:
         why = f" Their reason: {decision.note}" if decision.note else ""
         effect.status, effect.result = "rejected", about(effect, "rejected", said + why)
     elif decision.type == "done":
-        said = f"The user confirms that this call is done. {decision.note}".strip()
+        said = f"{CONFIRMED} {decision.note}".strip()
         effect.status, effect.result = "succeeded", about(effect, "success", said)
     else:
         performs = fingerprint(effect.tool, decision.arguments)
@@ -133,7 +133,7 @@ class Gate(AgentMiddleware[Any, Any]):
         if effect.result:
             return effect.result
         if effect.status == "succeeded":
-            return about(effect, "success", "This call is done.")
+            return about(effect, "success", DONE)
         return _cannot_tell(effect, "it gave no result")
 
 

@@ -25,6 +25,7 @@ from thinkact.effects.questions import is_decision, is_question
 from thinkact.effects.run import Clock, Run, active_run
 from thinkact.errors import DecisionError, SetupError
 from thinkact.flow import Flow, Source
+from thinkact.growth import Memos
 from thinkact.journal.contract import NO_RUN, Lease, acquire, current_lease, lease_on
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -131,7 +132,7 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         given = own if "thread_id" in own else {**ensure_config().get("configurable", {}), **own}
         is_nested = CONFIG_KEY_CHECKPOINTER in given and bool(given.get("checkpoint_ns"))
         if is_nested and (outer := active_run.get()):
-            return replace(outer, clock=Clock()), True
+            return replace(outer, clock=Clock(), memos=Memos()), True
         run = Run.on(given.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer), given.get("thread_id"))
         run.takes_decisions = not is_nested
         return run, is_nested

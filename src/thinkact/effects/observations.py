@@ -1,25 +1,24 @@
 """What the model is told about a call."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.messages.tool import ToolCall
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.types import Command
 
-from thinkact.effects.marks import NESTED
+from thinkact.effects.calls import EDITED, OUTCOME, Outcome
 from thinkact.journal.contract import Effect
-from thinkact.protocols.schemas import schema_of, suggest
-from thinkact.text import sendable, shorten, without_secrets
+from thinkact.protocols.schemas import schema_of
+from thinkact.text import sendable, shorten, suggest, without_secrets
 
-Outcome = Literal["success", "error", "invalid", "rejected", "skipped", "unknown"]
-
-OUTCOME = "outcome"
 FULL_TEXT = "full_text"
-EDITED = "edited_arguments"
+DONE = "This call is done."
+CONFIRMED = "The user confirms that this call is done."
+RESULT_LOST = "This call was made, but its result is lost."
+"""What is said of a call that took effect, and whose result is not known."""
 _LONGEST_NOTE = 2000
 _TOOLS_LISTED = 40
 
@@ -38,31 +37,6 @@ def observation(call_id: str | None, tool: str, outcome: Outcome, text: str) -> 
 def about(effect: Effect, outcome: Outcome, text: str) -> ToolMessage:
     """What the model is told in place of the tool's own result."""
     return _noting_edit(observation(effect.call_id, effect.tool, outcome, text), effect)
-
-
-def outcome_of(result: ToolMessage) -> Outcome:
-    outcome: Outcome = result.response_metadata.get(OUTCOME, result.status)
-    return outcome
-
-
-def calls_in(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
-    """Each call as it ran, with its outcome, and with those of an agent that it called."""
-    results = {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
-    calls = []
-    for call in (call for each in messages for call in getattr(each, "tool_calls", ())):
-        result = results.get(call["id"] or "")
-        about = result.response_metadata if result else {}
-        calls.append(
-            {
-                "call_id": call["id"],
-                "tool": call["name"],
-                "arguments": about.get(EDITED, call["args"]),
-                "status": outcome_of(result) if result else "pending",
-                "result": str(result.text) if result else None,
-                **({"calls": about[NESTED]["calls"]} if NESTED in about else {}),
-            }
-        )
-    return calls
 
 
 def error_text(error: BaseException) -> str:

@@ -27,6 +27,7 @@ CHOICES: dict[Reason, tuple[str, ...]] = {
     "repeat": ("approve", "retry", "done", "edit", "reject"),
 }
 _FIELDS = {"call_id", "tool", "arguments", "reason"}
+_DECISION_FIELDS = {"type", "arguments", "reason", "result"}
 
 log = logging.getLogger("thinkact")
 
@@ -119,11 +120,17 @@ def _read(answer: Any, pending: Interrupt, tool: BaseTool | None) -> Decision:
             f"{call} still waits ({reason}). A decision on it is {{'type': ...}} with one of: "
             f"{', '.join(CHOICES[reason])}."
         )
-    arguments = fields.get("arguments", fields.get("args"))
+    # A misspelt "arguments" beside "approve" would run the call as it was.
+    if unknown := sorted(map(str, fields.keys() - _DECISION_FIELDS)):
+        raise DecisionError(
+            f"{call} still waits: a decision has no {unknown[0]!r}. It takes type, arguments, "
+            "reason and result."
+        )
+    arguments = fields.get("arguments")
     if fields["type"] != "edit":
         if arguments is not None and arguments != asked:
             raise DecisionError(f"{call} still waits: to change its arguments, use type 'edit'.")
-        note = fields.get("reason") or fields.get("message") or fields.get("result") or ""
+        note = fields.get("reason") or fields.get("result") or ""
         return Decision(fields["type"], asked, str(note))
     try:
         return Decision("edit", _checked(arguments, tool), "")

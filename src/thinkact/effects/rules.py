@@ -7,8 +7,9 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
 
+from thinkact.effects.calls import outcome_of
 from thinkact.effects.marks import NESTED, STAMP, ending_of, mark_of
-from thinkact.effects.observations import about, outcome_of
+from thinkact.effects.observations import about
 from thinkact.effects.questions import Reason, fingerprint
 from thinkact.effects.run import Run
 from thinkact.journal.contract import Effect, Status

@@ -17,6 +17,7 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
 from thinkact.effects.memory import MemoryLedger, MemoryLocks
 from thinkact.errors import Cancelled
+from thinkact.growth import Memos
 from thinkact.journal.contract import Ledger, Locks
 from thinkact.trace.recorder import Recorder
 
@@ -48,6 +49,7 @@ class Run:
     spent_inside: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What each agent that runs as a tool has used so far, by the call's id."""
     clock: Clock = field(default_factory=Clock)
+    memos: Memos = field(default_factory=Memos)
     recorder: Recorder = field(default_factory=Recorder)
 
     @classmethod

@@ -90,6 +90,7 @@ def _case(given: Any, number: int, place: str) -> Case:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))
         raise SetupError(f"{place}: {name} is wrong: {first['msg'].lower()}.") from None
-    if case.answer in (None, "", []) and not (case.must_call or case.must_not_call or case.scorer):
+    has_own_check = case.must_call or case.must_not_call or ":" in (case.scorer or "")
+    if case.answer in (None, "", []) and not has_own_check:
         raise SetupError(f"{place}: nothing is expected. Give an answer, or must_call.")
     return case

@@ -7,8 +7,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from thinkact.effects.calls import EDITED, outcome_of
 from thinkact.effects.marks import NESTED, mark_of
-from thinkact.effects.observations import EDITED, FULL_TEXT, outcome_of
+from thinkact.effects.observations import FULL_TEXT
 from thinkact.errors import SetupError
 from thinkact.evals.replaying import FORMAT, first_departure, observed, outline, was_asked_for
 from thinkact.journal.saver import Journal

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from datetime import date
 from difflib import unified_diff
 from itertools import zip_longest
 from typing import Any
@@ -24,6 +23,8 @@ from thinkact.effects.observations import observation
 from thinkact.effects.questions import fingerprint
 from thinkact.effects.rehearsal import Rehearsal
 from thinkact.errors import SetupError
+from thinkact.growth import shared_start
+from thinkact.loop.steps import today
 from thinkact.protocols.schemas import schema_of
 from thinkact.runs.build import build_agent, load_agent
 from thinkact.runs.history import steps_of
@@ -57,8 +58,6 @@ def replay(recording: Recording, agent: Graph | None = None) -> None:
     if recording.get("format") != FORMAT:
         raise SetupError(f"This recording is not of format {FORMAT}. Upgrade thinkact.")
     recorded, now = recording["steps"], observed(recording, agent)
-    if not any("effects" in step for step in recorded):  # Older recordings have none.
-        now = [{key: value for key, value in step.items() if key != "effects"} for step in now]
     if departure := first_departure(recorded, now):
         raise AssertionError(departure)
 
@@ -115,8 +114,7 @@ class _Player:
     mutex: threading.Lock = field(default_factory=threading.Lock)
 
     def reply(self, prompt: list[BaseMessage], tools: list[object]) -> AIMessage:
-        today = f"{date.today():%A, %Y-%m-%d}"
-        system = [each.text.replace(today, "TODAY") for each in prompt if each.type == "system"]
+        system = [each.text.replace(today(), "TODAY") for each in prompt if each.type == "system"]
         self.requests.append(
             {
                 "system": system,
@@ -148,8 +146,7 @@ class _Player:
             if was_asked_for(held[0]) and (request := next(requests, None)):
                 step |= {key: value for key, value in request.items() if value != last.get(key)}
                 before, prompt = last.get("prompt", []), request["prompt"]
-                same = [a == b for a, b in zip(before, prompt, strict=False)]
-                kept = same.index(False) if False in same else len(same)
+                kept = shared_start(before, prompt)
                 step["prompt"], last = {"kept": kept, "added": prompt[kept:]}, request
             calls = getattr(held[0], "tool_calls", ())
             if approvals := [call["name"] for call in calls if call["id"] in self.gated]:

@@ -38,7 +38,7 @@ def exact(answer: str, expected: object) -> float:
 def contains(answer: str, expected: object) -> float:
     if not _words(expected):
         return str(expected) in answer
-    if str(expected).isdecimal() and number(answer, expected):
+    if re.fullmatch("0|[1-9][0-9]*", str(expected)) and number(answer, expected):
         return True
     return f" {' '.join(_words(expected))} " in f" {' '.join(_words(answer))} "
 

@@ -9,7 +9,8 @@ import ormsgpack
 import sqlalchemy as sa
 import zstandard
 
-from thinkact.journal.database import Damaged, Database, Reader
+from thinkact.journal.database import Damaged
+from thinkact.journal.sql import Sql
 from thinkact.journal.tables import blobs
 
 DIGEST_SIZE = 16
@@ -27,13 +28,22 @@ _COMMON_WORDS = (
 )
 
 
-class _Codec(threading.local):
-    """Zstandard's contexts are slow to make, and not for sharing between threads."""
+class _Codec:
+    """Zstandard's contexts are slow to make, and each tool has a new thread, so they are shared."""
 
     def __init__(self) -> None:
         words = zstandard.ZstdCompressionDict(_COMMON_WORDS, zstandard.DICT_TYPE_RAWCONTENT)
-        self.compress = zstandard.ZstdCompressor(dict_data=words, write_checksum=True).compress
-        self.decompress = zstandard.ZstdDecompressor(dict_data=words).decompress
+        self._compressor = zstandard.ZstdCompressor(dict_data=words, write_checksum=True)
+        self._decompressor = zstandard.ZstdDecompressor(dict_data=words)
+        self._mutex = threading.Lock()
+
+    def compress(self, data: bytes) -> bytes:
+        with self._mutex:
+            return self._compressor.compress(data)
+
+    def decompress_each(self, bodies: Iterable[bytes]) -> list[bytes]:
+        with self._mutex:
+            return list(map(self._decompressor.decompress, bodies))
 
 
 _codec = _Codec()
@@ -41,7 +51,7 @@ _codec = _Codec()
 
 def _decompressed(bodies: Iterable[bytes]) -> list[bytes]:
     try:
-        return list(map(_codec.decompress, bodies))
+        return _codec.decompress_each(bodies)
     except (zstandard.ZstdError, MemoryError) as error:
         raise Damaged("a record fails its checksum") from error
 
@@ -62,8 +72,8 @@ def _batches(items: Collection[Any]) -> Iterator[Sequence[Any]]:
 class Blobs:
     """One family's blobs, inside one transaction."""
 
-    def __init__(self, database: Database, connection: Reader, family: int) -> None:
-        self._database, self._connection, self._family = database, connection, family
+    def __init__(self, sql: Sql, family: int) -> None:
+        self._sql, self._family = sql, family
         self._unsaved: dict[bytes, bytes] = {}
         self._fetched: dict[bytes, bytes] = {}
 
@@ -72,7 +82,7 @@ class Blobs:
         self._unsaved[digest] = data
         return digest
 
-    def save(self, connection: sa.Connection) -> None:
+    def save(self) -> None:
         """Write what was added. Most of it is often there already, and is not compressed again."""
         for (digest,) in self._query("digest", self._unsaved):
             del self._unsaved[digest]
@@ -82,7 +92,7 @@ class Blobs:
             for digest, data in sorted(self._unsaved.items())
         ]
         if rows:
-            connection.execute(self._database.insert_if_new(blobs), rows)
+            self._sql.insert(blobs, *rows)
         self._unsaved.clear()
 
     def get(self, digests: Sequence[bytes]) -> list[bytes]:
@@ -102,6 +112,6 @@ class Blobs:
 
     def _query(self, columns: str, digests: Collection[bytes]) -> Iterator[Any]:
         for batch in _batches(digests):
-            is_wanted, values = self._database.one_of(batch)
+            is_wanted, values = self._sql.one_of(batch)
             query = f"SELECT {columns} FROM {blobs.name} WHERE family = ? AND digest {is_wanted}"
-            yield from self._database.rows(self._connection, query, self._family, *values)
+            yield from self._sql.rows(query, self._family, *values)

@@ -40,9 +40,7 @@ _LATEST = (
 _WRITES = (
     "SELECT task, body FROM thinkact_writes WHERE thread = ? AND namespace = ? AND checkpoint = ?"
 )
-_TASK_WRITES = sa.select(writes.c.body).where(
-    *(column == sa.bindparam(column.name) for column in writes.primary_key)
-)
+_TASK_WRITES = f"{_WRITES} AND task = ?"
 
 
 @dataclass(frozen=True)
@@ -107,10 +105,10 @@ class Checkpoints:
         # Taken out while in use, so that a failed or a concurrent put cannot leave it wrong.
         with self._mutex:
             last = self._last_puts.pop((parent.thread, parent.namespace), _LastPut())
-        with self._locks.writing(parent.thread) as (connection, thread):
+        with self._locks.writing(parent.thread) as (sql, thread):
             if last.stamp != (thread.id, thread.generation, parent.id):
                 last = _LastPut()
-            values = Values(Blobs(self._database, connection, thread.family), serde)
+            values = Values(Blobs(sql, thread.family), serde)
             last.references = {
                 name: (name not in changed and last.references.get(name))
                 or values.store(value, last.lists[name])
@@ -119,17 +117,10 @@ class Checkpoints:
             header = {**checkpoint, "channel_values": {}, "id": ""}
             body = [parent.id, values.inline(header), values.store(dict(metadata)), last.references]
             run_id = metadata.get("run_id")
-            values.blobs.save(connection)
-            connection.execute(
-                self._database.upsert(checkpoints),
-                {
-                    "thread": thread.id,
-                    "namespace": parent.namespace,
-                    "id": checkpoint["id"],
-                    "run_id": None if run_id is None else str(run_id),
-                    "body": to_body(body),
-                },
-            )
+            values.blobs.save()
+            row = {"thread": thread.id, "namespace": parent.namespace, "id": checkpoint["id"]}
+            row |= {"run_id": None if run_id is None else str(run_id), "body": to_body(body)}
+            sql.insert(checkpoints, row, replaces=True)
         last.stamp = (thread.id, thread.generation, checkpoint["id"])
         with self._mutex:
             self._last_puts[parent.thread, parent.namespace] = last
@@ -144,37 +135,29 @@ class Checkpoints:
         task: str,
         path: str,
     ) -> None:
-        with self._locks.writing(at.thread) as (connection, thread):
-            values = Values(Blobs(self._database, connection, thread.family), serde)
-            key = {
-                "thread": thread.id,
-                "namespace": at.namespace,
-                "checkpoint": at.id,
-                "task": task,
-            }
-            entries = {}
-            if earlier := connection.execute(_TASK_WRITES, key).first():
-                entries = {entry[0]: entry for entry in from_body(earlier.body)[1]}
+        with self._locks.writing(at.thread) as (sql, thread):
+            values = Values(Blobs(sql, thread.family), serde)
+            key = {"namespace": at.namespace, "checkpoint": at.id or "", "task": task}
+            earlier = sql.rows(_TASK_WRITES, thread.id, *map(stored_name, key.values()))
+            entries = {entry[0]: entry for _, body in earlier for entry in from_body(body)[1]}
             for position, (channel, value) in enumerate(new):
                 # LangGraph's rule: an error, interrupt or resume replaces, any other write stands.
                 index = WRITES_IDX_MAP.get(channel, position)
                 if index < 0 or index not in entries:
                     entries[index] = [index, channel, values.store(value)]
-            values.blobs.save(connection)
+            values.blobs.save()
             body = to_body([path, [entries[index] for index in sorted(entries)]])
-            connection.execute(self._database.upsert(writes), {**key, "body": body})
+            sql.insert(writes, {"thread": thread.id, **key, "body": body}, replaces=True)
 
     def get(self, serde: SerializerProtocol, at: Address) -> CheckpointTuple | None:
         names = [stored_name(each) for each in (at.thread, at.namespace, *filter(None, [at.id]))]
         query = _LATEST.format("AND c.id = ?" if at.id else "")
-        with self._database.reading_directly() as cursor:
-            if not (found := self._database.rows(cursor, query, *names)):
+        with self._database.reading_directly() as sql:
+            if not (found := sql.rows(query, *names)):
                 return None
             thread, family, own_id, body, has_writes = found[0]
-            tasks = (
-                self._database.rows(cursor, _WRITES, thread, names[1], own_id) if has_writes else []
-            )
-            values = Values(Blobs(self._database, cursor, family), serde)
+            tasks = sql.rows(_WRITES, thread, names[1], own_id) if has_writes else []
+            values = Values(Blobs(sql, family), serde)
             return _loaded(values, at, given_name(own_id), body, tasks)
 
     def search(
@@ -213,7 +196,7 @@ class Checkpoints:
     def _matches(
         self, serde: SerializerProtocol, connection: sa.Connection, row: Any, wanted: dict[str, Any]
     ) -> bool:
-        values = Values(Blobs(self._database, connection, row.family), serde)
+        values = Values(Blobs(self._database.sql(connection), row.family), serde)
         metadata = values.load(from_body(row.body)[2])
         return all(metadata.get(key) == value for key, value in wanted.items())
 

@@ -4,22 +4,18 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.engine.interfaces import DBAPICursor as Cursor
 
 from thinkact.errors import JournalError, SetupError, missing_extra
+from thinkact.journal.sql import Sql
 from thinkact.journal.tables import FORMAT, VERSION_TABLE
 from thinkact.text import one_line, without_secrets
-
-Reader = sa.Connection | Cursor
 
 _BUSY_SECONDS = 30
 _CONNECTIONS = 12
@@ -35,12 +31,16 @@ class Damaged(Exception):
     """Stored bytes are missing, or are not the ones that were written."""
 
 
+_TROUBLES = (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError, Damaged)
+
+
 class Database:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         text = os.fspath(location)
         self.label = without_secrets(text)
         self.path: Path | None = None
         self._is_damaged = False
+        self._kept_writer: sa.PoolProxiedConnection | None = None
         self._one_writer: AbstractContextManager[Any] = nullcontext()
         if text.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
             self.engine = _postgres_engine(text)
@@ -54,19 +54,12 @@ class Database:
             # SQLite's own waiting sleeps in long steps.
             self._one_writer = threading.Lock()
         self._snapshot = "BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-        of_driver: type[Exception] = self.engine.dialect.loaded_dbapi.Error
-        self._troubles = (sa.exc.DBAPIError, sa.exc.TimeoutError, of_driver, OSError, Damaged)
+        self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         try:
             self._prepare()
         except BaseException:
             self.engine.dispose()
             raise
-
-    def insert_if_new(self, table: sa.Table) -> sa.Executable:
-        return _insert_if_new(table, is_sqlite=self.path is not None)
-
-    def upsert(self, table: sa.Table) -> sa.Executable:
-        return _upsert(table, is_sqlite=self.path is not None)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -76,33 +69,62 @@ class Database:
             yield connection
 
     @contextmanager
-    def reading_directly(self) -> Iterator[Cursor]:
-        """The same on the driver's own cursor. SQLAlchemy takes longer than a short thread does."""
-        with self.explained(), closing(self.engine.raw_connection()) as connection:
-            cursor = connection.cursor()
-            cursor.execute(self._snapshot)
-            yield cursor
-
-    def rows(self, on: Reader, query: str, *values: Any) -> list[Any]:
-        """Run plain SQL, with a ? for each value."""
-        cursor = on.connection.cursor() if isinstance(on, sa.Connection) else on
-        cursor.execute(query if self.path else query.replace("?", "%s"), values)
-        return list(cursor.fetchall())
-
-    def one_of(self, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
-        """The end of a query for `rows` that asks for any of `values`, and what to pass with it."""
-        return (
-            (f"IN (?{',?' * (len(values) - 1)})", values) if self.path else ("= ANY(?)", [values])
-        )
-
-    @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         with self.explained(), self._one_writer, self.engine.begin() as connection:
-            if self._is_damaged:
-                raise Damaged("it is not written to any more")
-            if self.path:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._begin_writing(self.sql(connection))
             yield connection
+
+    def sql(self, connection: sa.Connection) -> Sql:
+        return Sql(connection.connection.cursor(), is_sqlite=self.path is not None)
+
+    @contextmanager
+    def reading_directly(self) -> Iterator[Sql]:
+        with self.explained(), self._borrowed() as link:
+            sql = Sql(link.cursor(), is_sqlite=self.path is not None)
+            sql.cursor.execute(self._snapshot)
+            yield sql
+
+    @contextmanager
+    def writing_directly(self) -> Iterator[Sql]:
+        with self.explained(), self._one_writer, self._writer() as link:
+            sql = Sql(link.cursor(), is_sqlite=self.path is not None)
+            try:
+                self._begin_writing(sql)
+                yield sql
+                link.commit()
+            except BaseException:
+                with suppress(self._driver_error):
+                    link.rollback()
+                raise
+
+    def close(self) -> None:
+        with self._one_writer:
+            if link := self._kept_writer:
+                self._kept_writer = None
+                link.close()
+        self.engine.dispose()
+
+    def _writer(self) -> AbstractContextManager[Any]:
+        if not self.path:
+            return self._borrowed()
+        # SQLite drops a connection's page cache whenever another one has written.
+        self._kept_writer = self._kept_writer or self.engine.raw_connection()
+        return nullcontext(self._kept_writer.dbapi_connection)
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[Any]:
+        with closing(self.engine.raw_connection()) as link:
+            try:
+                yield link
+            except self._driver_error:
+                link.invalidate()  # The pool has not seen the error, and the link may be dead.
+                raise
+
+    def _begin_writing(self, sql: Sql) -> None:
+        if self._is_damaged:
+            raise Damaged("it is not written to any more")
+        if self.path:
+            sql.cursor.execute("BEGIN IMMEDIATE")
 
     def end_idle_transactions_after(self, seconds: float) -> None:
         """On Postgres, where a frozen process would otherwise keep its rows locked."""
@@ -141,7 +163,7 @@ class Database:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except self._troubles as error:
+        except (*_TROUBLES, self._driver_error) as error:
             cause = getattr(error, "orig", None) or error
             raise JournalError(f"The journal {self.label} {self._trouble(cause)}") from cause
 
@@ -224,20 +246,6 @@ class Database:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", "thinkact.journal:migrations")
             command.upgrade(settings, "head")
-
-
-@cache
-def _insert_if_new(table: sa.Table, *, is_sqlite: bool) -> sa.Executable:
-    return (
-        sqlite.insert(table) if is_sqlite else postgresql.insert(table)
-    ).on_conflict_do_nothing()
-
-
-@cache
-def _upsert(table: sa.Table, *, is_sqlite: bool) -> sa.Executable:
-    insert = sqlite.insert(table) if is_sqlite else postgresql.insert(table)
-    changes = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
-    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
 
 
 def _sqlite_engine(path: Path) -> sa.Engine:

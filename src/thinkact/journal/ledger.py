@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection
 from typing import Any, get_args
 
-import sqlalchemy as sa
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
@@ -12,34 +11,24 @@ from thinkact.journal.blobs import Blobs, from_body, to_body
 from thinkact.journal.contract import Effect, Status
 from thinkact.journal.database import Database
 from thinkact.journal.locks import ThreadLocks, ThreadRow
-from thinkact.journal.tables import effects, threads
+from thinkact.journal.sql import Sql
+from thinkact.journal.tables import effects, given_name, stored_name
 from thinkact.journal.values import Reference, Values
 
-_ROWS = sa.select(threads.c.name, effects).select_from(
-    effects.outerjoin(threads, threads.c.id == effects.c.thread)
+_ROWS = (
+    "SELECT t.name, e.family, e.call_id, e.asked, e.edited, e.kind, e.status, e.attempts, e.body "
+    "FROM thinkact_effects e LEFT JOIN thinkact_threads t ON t.id = e.thread WHERE "
 )
-_OF_CALL = _ROWS.where(
-    threads.c.name == sa.bindparam("name"), effects.c.call_id == sa.bindparam("call_id")
-).order_by(effects.c.updated)
-_STARTED = _ROWS.where(
-    threads.c.name == sa.bindparam("name"), effects.c.status == "started"
-).order_by(effects.c.updated)
-_FAMILY = sa.select(threads.c.family).where(threads.c.name == sa.bindparam("name")).correlate(None)
-_IN_FAMILY = _ROWS.where(
-    effects.c.family == _FAMILY.scalar_subquery(),
-    effects.c.status.in_(sa.bindparam("statuses", expanding=True)),
-)
-_ALIKE = sa.union_all(
-    _IN_FAMILY.where(effects.c.asked == sa.bindparam("fingerprint")),
-    _IN_FAMILY.where(effects.c.edited == sa.bindparam("fingerprint")),
-)
-_OF_CALL_IN_FAMILY = _ROWS.where(
-    effects.c.family == _FAMILY.scalar_subquery(),
-    *(effects.c[name] == sa.bindparam(name) for name in ("asked", "call_id")),
-).order_by(effects.c.updated)
-_OPEN_ATTEMPT = sa.select(effects.c.attempts).where(
-    effects.c.status == "started",
-    *(effects.c[name] == sa.bindparam(name) for name in ("thread", "call_id", "asked")),
+_IN_THREAD = f"{_ROWS} t.name = ? AND"
+_IN_FAMILY = f"{_ROWS} e.family = (SELECT family FROM thinkact_threads WHERE name = ?) AND"
+_OF_CALL = f"{_IN_THREAD} e.call_id = ? ORDER BY e.updated"
+_STARTED = f"{_IN_THREAD} e.status = 'started' ORDER BY e.updated"
+_ALIKE = f"{_IN_FAMILY} e.asked = ? AND {{0}} UNION ALL {_IN_FAMILY} e.edited = ? AND {{0}}"
+_OF_CALL_IN_FAMILY = f"{_IN_FAMILY} e.asked = ? AND e.call_id = ? ORDER BY e.updated"
+_NOT_READS = f"{_IN_FAMILY} e.kind != 'read' ORDER BY e.updated"
+_OPEN_ATTEMPT = (
+    "SELECT attempts FROM thinkact_effects "
+    "WHERE status = 'started' AND thread = ? AND call_id = ? AND asked = ?"
 )
 
 
@@ -52,52 +41,50 @@ class SqlLedger:
         self._database, self._locks, self._serde = database, locks, serde
 
     def of_call(self, thread: str, call_id: str) -> list[Effect]:
-        return self._read(_OF_CALL, {"name": thread, "call_id": call_id}, with_results=True)
+        return self._read(_OF_CALL, thread, call_id, with_results=True)
 
     def alike(self, thread: str, fingerprint: str, statuses: Collection[Status]) -> list[Effect]:
-        wanted = {"name": thread, "fingerprint": bytes.fromhex(fingerprint)}
-        return self._read(_ALIKE, {**wanted, "statuses": list(statuses)}, with_results=False)
+        listed = ", ".join(f"'{each}'" for each in get_args(Status) if each in statuses)
+        wanted = thread, bytes.fromhex(fingerprint)
+        return self._read(_ALIKE.format(f"e.status IN ({listed})"), *wanted, *wanted)
 
     def unknown(self, thread: str) -> list[Effect]:
-        started = self._read(_STARTED, {"name": thread}, with_results=False)
-        return [each for each in started if each.is_unknown]
+        return [each for each in self._read(_STARTED, thread) if each.is_unknown]
 
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[Effect]:
-        wanted = {"name": thread, "call_id": call_id, "asked": bytes.fromhex(asked)}
-        found = self._read(_OF_CALL_IN_FAMILY, wanted, with_results=True)
+        wanted = thread, bytes.fromhex(asked), call_id
+        found = self._read(_OF_CALL_IN_FAMILY, *wanted, with_results=True)
         return [each for each in found if each.thread != thread and each.may_have_happened]
 
     def happened(self, thread: str) -> list[Effect]:
         """What the thread and its forks did or may have done to the world, oldest first."""
-        query = _IN_FAMILY.where(effects.c.kind != "read").order_by(effects.c.updated)
-        statuses = get_args(Status)
-        found = self._read(query, {"name": thread, "statuses": statuses}, with_results=False)
-        return [effect for effect in found if effect.may_have_happened]
+        return [each for each in self._read(_NOT_READS, thread) if each.may_have_happened]
 
     def check_held(self, thread: str) -> None:
         with self._locks.writing(thread):
             pass
 
     def record(self, effect: Effect) -> None:
-        with self._locks.writing(effect.thread or "") as (connection, thread):
-            self._write(connection, thread, effect)
+        with self._locks.writing(effect.thread or "") as (sql, thread):
+            self._write(sql, thread, effect)
 
     def record_decision(self, effect: Effect) -> None:
-        with self._locks.writing(effect.thread or "") as (connection, thread):
-            self._close_attempt(connection, thread, effect)
+        with self._locks.writing(effect.thread or "") as (sql, thread):
+            self._close_attempt(sql, thread, effect)
 
     def record_outcome(self, effect: Effect) -> None:
-        with self._database.writing() as connection:
-            if thread := self._locks.existing_row(connection, effect.thread or ""):
+        with self._database.writing_directly() as sql:
+            if thread := self._locks.existing_row(sql, effect.thread or ""):
                 self._locks.check_not_taken_over(effect.thread or "", thread)
-                self._close_attempt(connection, thread, effect)
+                self._close_attempt(sql, thread, effect)
 
-    def _close_attempt(self, connection: sa.Connection, thread: ThreadRow, effect: Effect) -> None:
-        if connection.scalar(_OPEN_ATTEMPT, _key(thread, effect)) == effect.attempts:
-            self._write(connection, thread, effect)
+    def _close_attempt(self, sql: Sql, thread: ThreadRow, effect: Effect) -> None:
+        key = thread.id, stored_name(effect.call_id), bytes.fromhex(effect.asked)
+        if sql.rows(_OPEN_ATTEMPT, *key) == [(effect.attempts,)]:
+            self._write(sql, thread, effect)
 
-    def _write(self, connection: sa.Connection, thread: ThreadRow, effect: Effect) -> None:
-        values = Values(Blobs(self._database, connection, thread.family), self._serde)
+    def _write(self, sql: Sql, thread: ThreadRow, effect: Effect) -> None:
+        values = Values(Blobs(sql, thread.family), self._serde)
         is_edited = effect.performs != effect.asked
         # The thread holds a read's arguments, and nothing asks the ledger for them.
         arguments = effect.arguments if is_edited or effect.kind != "read" else {}
@@ -108,48 +95,42 @@ class SqlLedger:
             # That the call was made matters more than a result which cannot be stored.
             note = f"The call was made, but its result could not be stored: {error}"
             body.append(values.store(ToolMessage(note, tool_call_id=effect.call_id)))
-        values.blobs.save(connection)
-        connection.execute(
-            self._database.upsert(effects),
-            {
-                **_key(thread, effect),
-                "family": thread.family,
-                "edited": bytes.fromhex(effect.performs) if is_edited else None,
-                "kind": effect.kind,
-                "status": effect.status,
-                "attempts": effect.attempts,
-                "updated": time.time(),
-                "body": to_body(body),
-            },
+        values.blobs.save()
+        row = {
+            "thread": thread.id,
+            "call_id": effect.call_id,
+            "asked": bytes.fromhex(effect.asked),
+            "family": thread.family,
+            "edited": bytes.fromhex(effect.performs) if is_edited else None,
+            "kind": effect.kind,
+            "status": effect.status,
+            "attempts": effect.attempts,
+            "updated": time.time(),
+            "body": to_body(body),
+        }
+        sql.insert(effects, row, replaces=True)
+
+    def _read(self, query: str, *wanted: str | bytes, with_results: bool = False) -> list[Effect]:
+        given = (stored_name(each) if isinstance(each, str) else each for each in wanted)
+        with self._database.reading_directly() as sql:
+            return [self._effect(sql, row, with_results) for row in sql.rows(query, *given)]
+
+    def _effect(self, sql: Sql, row: Any, with_result: bool) -> Effect:
+        name, family, call_id, asked, edited, kind, status, attempts, body = row
+        values = Values(Blobs(sql, family), self._serde)
+        fields: list[Any] = from_body(body) if body else [""] * 5
+        tool, run, key, arguments, result = fields
+        return Effect(
+            thread=name and given_name(name),
+            call_id=given_name(call_id),
+            asked=asked.hex(),
+            performs=(edited or asked).hex(),
+            tool=tool,
+            arguments=values.load(arguments) if arguments else {},
+            kind=kind,
+            run=run,
+            key=key,
+            status=status,
+            attempts=attempts,
+            result=values.load(result) if result and with_result else None,
         )
-
-    def _read(
-        self, query: sa.Executable, wanted: dict[str, Any], *, with_results: bool
-    ) -> list[Effect]:
-        found = []
-        with self._database.reading() as connection:
-            for row in connection.execute(query, wanted).all():
-                values = Values(Blobs(self._database, connection, row.family), self._serde)
-                body: list[Any] = from_body(row.body) if row.body else [""] * 5
-                tool, run, key, arguments, result = body
-                found.append(
-                    Effect(
-                        thread=row.name,
-                        call_id=row.call_id,
-                        asked=row.asked.hex(),
-                        performs=(row.edited or row.asked).hex(),
-                        tool=tool,
-                        arguments=values.load(arguments) if arguments else {},
-                        kind=row.kind,
-                        run=run,
-                        key=key,
-                        status=row.status,
-                        attempts=row.attempts,
-                        result=values.load(result) if result and with_results else None,
-                    )
-                )
-        return found
-
-
-def _key(thread: ThreadRow, effect: Effect) -> dict[str, Any]:
-    return {"thread": thread.id, "call_id": effect.call_id, "asked": bytes.fromhex(effect.asked)}

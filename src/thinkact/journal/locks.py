@@ -20,18 +20,16 @@ from filelock import FileLock, Timeout
 from thinkact.errors import JournalError, LockLost, SetupError
 from thinkact.journal.contract import Lease, lease_on
 from thinkact.journal.database import Database
-from thinkact.journal.tables import threads
+from thinkact.journal.sql import Sql
+from thinkact.journal.tables import stored_name, threads
 
 LONGEST_NAME = 512
 SILENCE_SECONDS = 15
 
 _TOUCH = (
-    threads.update()
-    .where(threads.c.name == sa.bindparam("thread"))
-    .values(updated=sa.bindparam("now"))
-    .returning(threads.c.id, threads.c.family, threads.c.generation, threads.c.owner)
+    "UPDATE thinkact_threads SET updated = ? WHERE name = ? RETURNING id, family, generation, owner"
 )
-_NOBODY_HOLDS = sa.text("SELECT pg_try_advisory_xact_lock_shared(:key)")
+_NOBODY_HOLDS = "SELECT pg_try_advisory_xact_lock_shared(?)"
 # Slower than trying the lock, but a look must not turn a run away.
 _HELD = sa.text(
     "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks "
@@ -85,9 +83,10 @@ class _FileLocks:
                 self._path(key).unlink()
         self._held.pop(key)[0].release()
 
-    def is_lost(self, key: int, connection: sa.Connection | None = None) -> bool:
+    def is_lost(self, key: int, sql: Sql | None = None) -> bool:
         try:
-            return not os.path.samestat(self._path(key).stat(), self._held[key][1])
+            lock, held = self._held[key]
+            return not os.path.samestat(os.stat(lock.lock_file), held)  # noqa: PTH116 (faster)
         except (FileNotFoundError, KeyError):
             return True
 
@@ -128,8 +127,8 @@ class _AdvisoryLocks:
             with suppress(sa.exc.DBAPIError):
                 self._ask("pg_advisory_unlock", key)
 
-    def is_lost(self, key: int, connection: sa.Connection) -> bool:
-        return bool(connection.scalar(_NOBODY_HOLDS, {"key": key}))
+    def is_lost(self, key: int, sql: Sql) -> bool:
+        return bool(sql.rows(_NOBODY_HOLDS, key)[0][0])
 
     def held_among(self, keys: list[int]) -> set[int]:
         with self._engine.connect() as connection:
@@ -187,7 +186,7 @@ class ThreadLocks:
             with self._database.writing() as connection:
                 # A newer thinkact may have migrated the journal since it was opened.
                 self._database.checked_format(connection)
-                row = self.row(connection, thread)
+                row = self.row(self._database.sql(connection), thread)
                 mine = threads.update().where(threads.c.id == row.id).values(owner=lease.token)
                 connection.execute(mine)
         except BaseException:
@@ -221,20 +220,20 @@ class ThreadLocks:
         threading.Thread(target=beat, daemon=True).start()
 
     @contextmanager
-    def writing(self, thread: str) -> Iterator[tuple[sa.Connection, ThreadRow]]:
+    def writing(self, thread: str) -> Iterator[tuple[Sql, ThreadRow]]:
         """A transaction on one thread, which is refused to a holder that has lost the lock."""
         # LangGraph saves a parallel task's writes from a callback, outside the run's context.
         lease = lease_on(self, thread) or self._leases.get(thread)
-        with self._database.writing() as connection:
-            row = self.row(connection, thread)
+        with self._database.writing_directly() as sql:
+            row = self.row(sql, thread)
             if lease and (
                 lease.is_released
                 or row.owner != lease.token
-                or self._locks.is_lost(_key(thread), connection)
+                or self._locks.is_lost(_key(thread), sql)
             ):
                 lease.is_lost = lease.is_lost or not lease.is_released
                 raise _lock_lost(thread)
-            yield connection, row
+            yield sql, row
 
     def check_not_taken_over(self, thread: str, row: ThreadRow) -> None:
         """Unlike `writing`, this passes a run that has ended, and a lost lock that nobody took."""
@@ -242,19 +241,19 @@ class ThreadLocks:
         if lease and row.owner != lease.token and (lease.is_lost or not lease.is_released):
             raise _lock_lost(thread)
 
-    def existing_row(self, connection: sa.Connection, thread: str) -> ThreadRow | None:
+    def existing_row(self, sql: Sql, thread: str) -> ThreadRow | None:
         """Locks the row until the transaction ends."""
-        found = connection.execute(_TOUCH, {"thread": thread, "now": time.time()}).first()
-        return ThreadRow(*found) if found else None
+        found = sql.rows(_TOUCH, time.time(), stored_name(thread))
+        return ThreadRow(*found[0]) if found else None
 
-    def row(self, connection: sa.Connection, thread: str) -> ThreadRow:
-        if found := self.existing_row(connection, thread):
+    def row(self, sql: Sql, thread: str) -> ThreadRow:
+        if found := self.existing_row(sql, thread):
             return found
         if len(thread) > LONGEST_NAME:
             raise SetupError(f"A thread id has at most {LONGEST_NAME} characters.")
         new = {"name": thread, "family": secrets.randbits(63), "generation": 0, "updated": 0}
-        connection.execute(self._database.insert_if_new(threads), new)
-        if found := self.existing_row(connection, thread):
+        sql.insert(threads, new)
+        if found := self.existing_row(sql, thread):
             return found
         raise JournalError(f"The thread {thread!r} was deleted as it was made. Try again.")
 

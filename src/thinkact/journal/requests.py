@@ -65,7 +65,7 @@ class Requests:
         `check` sees the thread's open requests, and how many the threads under `prefix` have.
         """
         with self.database.writing() as connection:
-            row = self.locks.row(connection, thread)
+            row = self.locks.row(self.database.sql(connection), thread)
             if key and (earlier := connection.execute(_ROWS.where(requests.c.key == key)).first()):
                 return _request(earlier)
             waiting = connection.execute(_ROWS.where(requests.c.thread == row.id, _IS_OPEN)).all()
@@ -73,7 +73,7 @@ class Requests:
             check([_request(each) for each in waiting], count)
             new = {"thread": row.id, "work": to_body(json.dumps(work))}
             new |= {"key": key, "fingerprint": fingerprint, "attempts": 0, "is_cancelled": False}
-            connection.execute(self.database.insert_if_new(requests), new)
+            self.database.sql(connection).insert(requests, new)
             # The key may have gone to another thread's request just now.
             mine = requests.c.key == key if key else requests.c.thread == row.id
             latest = _ROWS.where(mine).order_by(None).order_by(requests.c.id.desc()).limit(1)
@@ -126,8 +126,8 @@ class Requests:
         self._change(request, outcome=to_body(outcome), work=None, draft=None)
 
     def _change(self, request: Request, **values: Any) -> None:
-        with self.locks.writing(request.thread) as (connection, _):
-            connection.execute(requests.update().where(requests.c.id == request.id).values(values))
+        with self.locks.writing(request.thread) as (sql, _):
+            sql.update(requests, request.id, **values)
 
     def _read(self, query: sa.Executable) -> list[Request]:
         with self.database.reading() as connection:

@@ -69,7 +69,7 @@ class Journal(BaseCheckpointSaver[int]):
 
     def close(self) -> None:
         self.locks.close()
-        self.database.engine.dispose()
+        self.database.close()
 
     def __enter__(self) -> Self:
         return self

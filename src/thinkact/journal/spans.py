@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from thinkact.growth import Seen
 from thinkact.journal.blobs import Blobs, from_body, to_body
 from thinkact.journal.database import Database
 from thinkact.journal.locks import ThreadLocks
@@ -35,10 +36,12 @@ class Spans:
         remembered: dict[tuple[int, int], StoredList] = {}
 
         def save(ended: Sequence[Span]) -> None:
-            with self.locks.writing(thread) as (connection, row):
+            with self.locks.writing(thread) as (sql, row):
                 # Taken out until the commit, since a rollback would leave it ahead of the blobs.
-                last_prompt = remembered.pop((row.family, row.generation), None) or StoredList()
-                values = Values(Blobs(self.database, connection, row.family), self.serde)
+                last_prompt = remembered.pop((row.family, row.generation), None) or StoredList(
+                    Seen()
+                )
+                values = Values(Blobs(sql, row.family), self.serde)
                 rows = [
                     {
                         "thread": row.id,
@@ -47,8 +50,8 @@ class Spans:
                     }
                     for each in ended
                 ]
-                values.blobs.save(connection)
-                connection.execute(spans.insert(), rows)
+                values.blobs.save()
+                sql.insert(spans, *rows)
             remembered[row.family, row.generation] = last_prompt
 
         return save
@@ -70,7 +73,7 @@ class Spans:
             row = connection.execute(query).first()
             if not row or not (references := references_in_span(row.body)):
                 return None
-            values = Values(Blobs(self.database, connection, row.family), self.serde)
+            values = Values(Blobs(self.database.sql(connection), row.family), self.serde)
             system, others, options, reply = map(values.load, references)
             return Prompt([*system, *others], json.loads(options), reply)
 

@@ -53,17 +53,16 @@ class Threads:
             return dict(json.loads(connection.scalar(query) or "{}"))
 
     def set_settings(self, thread: str, settings: dict[str, Any]) -> None:
-        with self.locks.writing(thread) as (connection, row):
-            change = threads.update().where(threads.c.id == row.id)
-            connection.execute(change.values(settings=json.dumps(settings)))
+        with self.locks.writing(thread) as (sql, row):
+            sql.update(threads, row.id, settings=json.dumps(settings))
 
     def copy(self, source: str, target: str, *, through: Checkpoint | None = None) -> None:
         """With `through`, stop at that checkpoint and leave out what its tasks went on to do."""
         last = through["id"] if through else ""
         with self.database.writing() as connection:
-            if not (old := self.locks.existing_row(connection, source)):
+            if not (old := self.locks.existing_row(self.database.sql(connection), source)):
                 return
-            new = self.locks.row(connection, target)
+            new = self.locks.row(self.database.sql(connection), target)
             if connection.scalar(
                 sa.select(threads.c.id).where(threads.c.id == new.id, HAS_CHECKPOINTS)
             ):
@@ -157,7 +156,8 @@ class Threads:
         members = sa.select(threads.c.id).where(threads.c.family == family)
         if connection.execute(members).first() is None:
             connection.execute(effects.delete().where(effects.c.family == family))
-        values, used = Values(Blobs(self.database, connection, family), self.serde), set[bytes]()
+        values = Values(Blobs(self.database.sql(connection), family), self.serde)
+        used: set[bytes] = set()
         for table, references_in in (
             (checkpoints, references_in_checkpoint),
             (writes, references_in_writes),

@@ -5,8 +5,6 @@ checkpoint holds only the few digests that are left over at each level. So a lon
 edited one and a fork's all share nearly every node, and a list loads in a handful of queries.
 """
 
-import operator
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -15,6 +13,7 @@ import ormsgpack
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from thinkact.growth import Seen, Snapshot
 from thinkact.journal.blobs import DIGEST_SIZE, Blobs
 from thinkact.text import sendable
 
@@ -36,25 +35,8 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 class StoredList:
     """A list as it was last stored, so that the next checkpoint encodes only what is new."""
 
-    messages: list[BaseMessage] = field(default_factory=list)
-    fields: list[dict[str, Any]] = field(default_factory=list)
+    seen: Seen = field(default_factory=Snapshot)
     levels: list[list[bytes]] = field(default_factory=lambda: [[]])
-
-    def shared_with(self, messages: Sequence[BaseMessage]) -> int:
-        # The fields are compared too, because nodes often change a message in place.
-        same = list(map(operator.is_, self.messages, messages))
-        shared = same.index(False) if False in same else len(same)
-        try:
-            equal = list(map(operator.eq, self.fields[:shared], map(vars, messages)))
-        except (ValueError, TypeError):
-            return 0  # An array or a data frame was replaced, and cannot be compared.
-        return equal.index(False) if False in equal else shared
-
-
-def _copy_of(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _copy_of(item) for key, item in value.items()}
-    return [_copy_of(item) for item in value] if type(value) is list else value
 
 
 def _is_messages(value: Any) -> bool:
@@ -103,7 +85,7 @@ class Values:
         if isinstance(value, BaseMessage):
             return [_BLOB, self._store_message(value)]
         if _is_messages(value):
-            return [_MESSAGES, self._store_list(value, earlier or StoredList())]
+            return [_MESSAGES, self._store_list(value, earlier)]
         if (
             type(value) is dict
             and any(map(_is_messages, value.values()))
@@ -159,10 +141,9 @@ class Values:
         value = self.serde.loads_typed((encoding, encoded))
         return _restored(message_type[0], value) if message_type else value
 
-    def _store_list(self, messages: list[BaseMessage], stored: StoredList) -> list[bytes]:
-        kept = stored.shared_with(messages)
-        stored.messages[kept:] = messages[kept:]
-        stored.fields[kept:] = [_copy_of(vars(each)) for each in messages[kept:]]
+    def _store_list(self, messages: list[BaseMessage], earlier: StoredList | None) -> list[bytes]:
+        kept = earlier.seen.advance(messages) if earlier else 0
+        stored = earlier or StoredList()
         stored.levels[0][kept:] = map(self._store_message, messages[kept:])
         left_over = []
         for height, level in enumerate(stored.levels):

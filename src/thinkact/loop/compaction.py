@@ -117,7 +117,8 @@ class Compaction:
         prompt = self.prepare([SystemMessage(instructions), HumanMessage(record)])
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "summarise"}
         # The run can go on without a summary, so it does not wait long for one.
-        meter = replace(current_meter.get() or Meter(), deadline=time.monotonic() + _RETRY_SECONDS)
+        deadline = time.monotonic() + _RETRY_SECONDS
+        meter = replace(current_meter.get() or Meter(), deadline=deadline)
         token = current_meter.set(meter)
         try:
             reply = yield from flow.wait(

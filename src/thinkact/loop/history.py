@@ -10,11 +10,13 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt
 
 from thinkact import flow
+from thinkact.effects.calls import open_calls
 from thinkact.effects.gate import apply
-from thinkact.effects.observations import about, observation
+from thinkact.effects.observations import RESULT_LOST, about, observation
 from thinkact.effects.questions import ask, fingerprint
 from thinkact.effects.run import Run
 from thinkact.flow import Flow
+from thinkact.growth import Seen
 from thinkact.journal.contract import NO_RUN, Effect
 from thinkact.protocols.model import new_call_id
 
@@ -28,15 +30,14 @@ class Mended:
     """Calls that a person wants run again, before the model goes on."""
 
 
-def open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
-    answered = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
-    calls = (call for each in messages if isinstance(each, AIMessage) for call in each.tool_calls)
-    return [call for call in calls if call["id"] not in answered]
-
-
 def close_open_calls(messages: Sequence[BaseMessage], run: Run) -> Flow[Mended | None]:
     """None if no call is open. Pauses while the outcome of one is unknown."""
-    calls, mended, closers = open_calls(messages), Mended(), {}
+    with run.memos.using(open_calls, Seen) as closed:
+        known = len(closed.messages)
+        calls = open_calls(messages[known:] if closed.advance(messages) == known else messages)
+        if calls:
+            closed.advance([])
+    mended, closers = Mended(), {}
     questions = [] if run.clock.has_stepped else (yield from flow.offload(_strays, calls, run))
     for call in calls:
         try:
@@ -135,7 +136,7 @@ def _last_word(effect: Effect) -> ToolMessage:
     if message := _message_in(effect.result, effect):
         return message
     if effect.status == "succeeded":
-        return about(effect, "success", "This call was made, but its result is lost.")
+        return about(effect, "success", RESULT_LOST)
     if not effect.attempts:
         return about(effect, "error", _NOT_STARTED)
     text = "The run was interrupted during this call, so it has no result."

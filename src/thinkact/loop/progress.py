@@ -1,13 +1,15 @@
 """Telling a run that is going round in circles from one that is getting somewhere."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
 
+from thinkact.effects.calls import outcome_of
 from thinkact.effects.marks import note_of
-from thinkact.effects.observations import full_text, outcome_of, with_text
+from thinkact.effects.observations import full_text, with_text
 
 STALE_STEPS = 5
 """This many steps in a row that bring nothing new stop the run."""
@@ -18,35 +20,45 @@ WARNING = (
     "Do something else or answer, or the run will be stopped.]"
 )
 
-_Done = tuple[str, dict[str, Any], str]
+
+@dataclass(eq=False)
+class _Done:
+    call: ToolCall
+    result: ToolMessage
+
+    def __eq__(self, other: Any) -> bool:
+        mine, theirs = self.call, other.call
+        is_same_call = mine["args"] == theirs["args"] and mine["name"] == theirs["name"]
+        return bool(is_same_call and self.text == other.text)
+
+    @property
+    def text(self) -> str:
+        return full_text(self.result).removesuffix(WARNING)
 
 
-def _done(call: ToolCall, result: ToolMessage) -> _Done:
-    return call["name"], call["args"], full_text(result).removesuffix(WARNING)
-
-
-def _recent_steps(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, ToolMessage]]]:
+def _recent_steps(messages: Sequence[BaseMessage]) -> list[list[_Done]]:
     """The current run's last steps, newest first. A new try or plan may read the same again."""
-    steps: list[list[tuple[ToolCall, ToolMessage]]] = []
+    steps: list[list[_Done]] = []
     results: dict[str | None, ToolMessage] = {}
     for message in reversed(messages):
-        if isinstance(message, HumanMessage) or note_of(message) or len(steps) == _STEPS_COMPARED:
+        if message.type == "human" or note_of(message) or len(steps) == _STEPS_COMPARED:
             break
-        if isinstance(message, ToolMessage):
-            results[message.tool_call_id] = message
+        if message.type == "tool":
+            result = cast(ToolMessage, message)
+            results[result.tool_call_id] = result
         elif isinstance(message, AIMessage):
-            steps.append([(c, results[c["id"]]) for c in message.tool_calls if c["id"] in results])
+            calls = (each for each in message.tool_calls if each["id"] in results)
+            steps.append([_Done(each, results[each["id"]]) for each in calls])
     return [step for step in steps if step]
 
 
 def why_stuck(messages: Sequence[BaseMessage]) -> str | None:
     steps = _recent_steps(messages)
     if len(steps) >= INVALID_STEPS and all(
-        outcome_of(result) == "invalid" for step in steps[:INVALID_STEPS] for _, result in step
+        outcome_of(each.result) == "invalid" for step in steps[:INVALID_STEPS] for each in step
     ):
         return "invalid_reply"
-    done = [[_done(*each) for each in step] for step in steps]
-    return "no_progress" if _are_stale(done, STALE_STEPS) else None
+    return "no_progress" if _are_stale(steps, STALE_STEPS) else None
 
 
 def _are_stale(done: list[list[_Done]], newest: int) -> bool:
@@ -61,8 +73,7 @@ def warned_if_repeated(call: ToolCall, result: Any, messages: Sequence[BaseMessa
     """One repeat may be a check. A third time, or a repeat after a stale step, gets a warning."""
     if not isinstance(result, ToolMessage):
         return result
-    mine = _done(call, result)
-    done = [[_done(*each) for each in step] for step in _recent_steps(messages)]
+    mine, done = _Done(call, result), _recent_steps(messages)
     times = sum(mine in step for step in done)
     is_circling = times >= 2 or (times and _are_stale(done, 1))
     return with_text(result, result.text + WARNING) if is_circling else result

@@ -72,9 +72,13 @@ class LoopState(AgentState[Any]):
     stop_reason: NotRequired[Annotated[str | None, OmitFromInput, latest]]
 
 
+def today() -> str:
+    return f"{date.today():%A, %Y-%m-%d}"
+
+
 def default_system_prompt() -> str:
     # No word of tools: where none is offered, that makes a small model refuse plain talk.
-    return f"You are a helpful assistant. Today is {date.today():%A, %Y-%m-%d}."
+    return f"You are a helpful assistant. Today is {today()}."
 
 
 class Loop(AgentMiddleware[LoopState, Any]):

@@ -1,13 +1,15 @@
 """The part of a thread that the model sees. It changes only at a compaction."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from thinkact.effects.observations import excerpt, full_text
+from thinkact.effects.observations import FULL_TEXT, excerpt, full_text
+from thinkact.growth import Memos, Snapshot
 from thinkact.protocols.addresses import vouching_for
+from thinkact.protocols.usage import prompt_tokens
 
 VIEW = "view"
 SHRUNK_CHARS = 200
@@ -32,13 +34,13 @@ class View:
     learned_for: str | None = None
 
     @classmethod
-    def latest(cls, messages: Sequence[BaseMessage]) -> "View":
+    def latest(cls, messages: Sequence[BaseMessage]) -> "View | None":
         for message in reversed(messages):
             if stored := message.response_metadata.get(VIEW):
                 return cls(
                     **{each.name: stored[each.name] for each in fields(cls) if each.name in stored}
                 )
-        return cls()
+        return None
 
     def stored(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value}
@@ -57,6 +59,41 @@ class View:
             size = SHRUNK_CHARS if index < shrunk else self.cap if index <= capped else 0
             seen.append(shrunk_to(size, messages[index]) if size else messages[index])
         return seen
+
+
+@dataclass
+class Shown:
+    """A view's messages. Between compactions, only the thread's new ones are looked at."""
+
+    view: View = View()
+    messages: list[BaseMessage] = field(default_factory=list)
+    tokens: int = 0
+    is_partial: bool = False
+    """Whether there is more to read than is shown."""
+    stored: View = View()
+    """The latest view that the thread holds."""
+    memos: Memos = field(default_factory=Memos)
+    """Of those that are handed these messages."""
+    _thread: Snapshot = field(default_factory=Snapshot)
+
+    def follow(self, thread: Sequence[BaseMessage]) -> None:
+        known = len(self._thread.messages)
+        known = known if self._thread.advance(thread) == known else 0
+        self.stored = View.latest(thread[known:]) or (self.stored if known else View())
+        if known and self.view == self.stored:
+            self._add(thread[known:])
+        else:
+            self.change_to(self.stored, thread)
+
+    def change_to(self, view: View, thread: Sequence[BaseMessage]) -> None:
+        self.view, self.messages, self.tokens, self.is_partial = view, [], 0, view != View()
+        self.memos = Memos()
+        self._add(view.of(thread))
+
+    def _add(self, new: Sequence[BaseMessage]) -> None:
+        self.messages = [*self.messages, *new]
+        self.tokens += prompt_tokens(new)
+        self.is_partial |= any(FULL_TEXT in each.response_metadata for each in new)
 
 
 def position(messages: Sequence[BaseMessage], message_id: str | None) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -12,7 +13,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
 from thinkact import flow
-from thinkact.effects.observations import FULL_TEXT
 from thinkact.effects.rehearsal import rehearsal
 from thinkact.effects.run import current_run
 from thinkact.errors import SetupError
@@ -20,11 +20,11 @@ from thinkact.flow import Flow
 from thinkact.loop.compaction import Compaction
 from thinkact.loop.limits import Limits
 from thinkact.loop.paging import PAGER
-from thinkact.loop.view import VIEW, View
+from thinkact.loop.view import VIEW, Shown, View
 from thinkact.models.failures import ModelFailure
 from thinkact.protocols.model import Protocol, StepModel, wrap_model
 from thinkact.protocols.schemas import schema_of
-from thinkact.protocols.usage import current_meter, prompt_tokens
+from thinkact.protocols.usage import Meter, current_meter, prompt_tokens
 from thinkact.text import one_line
 
 Prepare = Callable[[list[BaseMessage]], Any]
@@ -57,7 +57,9 @@ class Window(AgentMiddleware[Any, Any]):
         return known[1]
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
-        # A blocking request cannot be broken off, so a cancelled run leaves it behind.
+        if threading.current_thread() is threading.main_thread():
+            return flow.run(self._fit(request, handler))  # Here Ctrl-C breaks a request off.
+        # Elsewhere a blocking request cannot be broken off, so a cancelled run leaves it behind.
         work = flow.in_daemon_thread(lambda: flow.run(self._fit(request, handler)))
         current_run().wait_for(work)
         return work.result()
@@ -66,58 +68,70 @@ class Window(AgentMiddleware[Any, Any]):
         return await flow.arun(self._fit(request, handler))
 
     def _fit(self, request: ModelRequest[Any], handler: Any) -> Flow[ModelResponse[Any]]:
-        model, messages = self.wrapped(request.model), request.messages
-        if replayed := rehearsal().reply:
-            final = self._final(request, model, list(messages), View())
-            prompt: list[BaseMessage] = [*filter(None, [final.system_message]), *final.messages]
-            return ModelResponse([replayed(prompt, list(final.tools))])
+        model = self.wrapped(request.model)
+        with current_run().memos.using(self, Shown) as shown:
+            if replayed := rehearsal().reply:
+                shown.change_to(View(), request.messages)
+                final = self._final(request, model, shown)
+                prompt: list[BaseMessage] = [*filter(None, [final.system_message]), *final.messages]
+                return ModelResponse([replayed(prompt, list(final.tools))])
+            shown.follow(request.messages)
+            return (yield from self._ask(request, handler, model, shown))
+
+    def _ask(
+        self, request: ModelRequest[Any], handler: Any, model: StepModel, shown: Shown
+    ) -> Flow[ModelResponse[Any]]:
         yield from model.traits.ask_server()
+        messages, meter = request.messages, current_meter.get() or Meter()
         window = self.limits.context_tokens or model.traits.window
         system = [request.system_message] if request.system_message else []
         fixed = prompt_tokens(system, (s.as_function() for s in map(schema_of, request.tools) if s))
         last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
         scale = last.response_metadata.get(_SCALE, 1) if last else 1
-        view = stored = View.latest(messages)
-        budget = _budget(window) / scale
-        if view.learned_budget and view.learned_for == model.traits.name:
-            budget = min(budget, view.learned_budget)
-        seen, refused = view.of(messages), None
+        budget, refused = _budget(window) / scale, None
+        if shown.view.learned_budget and shown.view.learned_for == model.traits.name:
+            budget = min(budget, shown.view.learned_budget)
         for shrinks in count():
-            size = fixed + prompt_tokens(seen)
+            size = fixed + shown.tokens
             if size > budget and messages:
                 compaction = Compaction(model, messages, budget - fixed, self._prepared)
-                view = yield from compaction.of(view)
-                seen = view.of(messages)
-                if refused and fixed + prompt_tokens(seen) >= size:
+                shown.change_to((yield from compaction.of(shown.view)), messages)
+                if refused and fixed + shown.tokens >= size:
                     raise refused
-                size = fixed + prompt_tokens(seen)
+                size = fixed + shown.tokens
+            if not self.prepare:
+                meter.expected_tokens, meter.memos = size, shown.memos
             try:
-                response = yield from flow.call(handler, self._final(request, model, seen, view))
+                response = yield from flow.call(handler, self._final(request, model, shown))
                 break
             except ModelFailure as failure:
                 if failure.cause != "context" or shrinks == _SHRINKS:
                     raise
                 log.warning("The prompt was too long for the model; shortening it.")
                 refused, budget = failure, min(size * 0.7, _budget(failure.window))
-                view = replace(view, learned_budget=int(budget), learned_for=model.traits.name)
+                view = replace(
+                    shown.view, learned_budget=int(budget), learned_for=model.traits.name
+                )
+                shown.change_to(view, messages)
+            finally:
+                meter.expected_tokens, meter.memos = math.inf, None
         notes = response.result[0].response_metadata
-        if view != stored:
-            notes[VIEW] = view.stored()
+        if shown.view != shown.stored:
+            notes[VIEW] = shown.view.stored()
         # Digits and some scripts take more tokens than estimated. The server's count tells.
-        meter = current_meter.get()
-        measured = meter.charges[-1].usage["input_tokens"] / size if meter and meter.charges else 1
+        measured = meter.charges[-1].usage["input_tokens"] / size if meter.charges else 1
         if measured > 1.1 and size > budget / 4:
             notes[_SCALE] = round(min(measured, 3), 2)
         result: ModelResponse[Any] = response
         return result
 
     def _final(
-        self, request: ModelRequest[Any], model: StepModel, seen: list[BaseMessage], view: View
+        self, request: ModelRequest[Any], model: StepModel, shown: Shown
     ) -> ModelRequest[Any]:
-        settings = dict(request.model_settings)
+        settings, seen = dict(request.model_settings), shown.messages
         changes: dict[str, Any] = {"model": model, "messages": seen, "model_settings": settings}
         # The pager is offered only once there is something to page, which keeps the list short.
-        if view == View() and not any(FULL_TEXT in each.response_metadata for each in seen):
+        if not shown.is_partial:
             changes["tools"] = [t for t in request.tools if getattr(t, "name", None) != PAGER]
         if self.prepare:
             system = [request.system_message] if request.system_message else []

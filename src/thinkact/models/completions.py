@@ -5,21 +5,21 @@ servers send and expect back, and it loses streamed calls that come without an i
 """
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-import openai
+import httpx2
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, SecretStr
+from pydantic_core import to_json
 
 from thinkact.models.traits import REQUEST_SECONDS
-from thinkact.models.wire import Reply, to_wire
+from thinkact.models.wire import ErrorInReply, Reply, to_wire
 
 _PATH = "/chat/completions"
 
@@ -64,82 +64,103 @@ class ChatCompletions(BaseChatModel):
         return []
 
     def _client_options(self) -> dict[str, Any]:
+        key = self.api_key.get_secret_value()
         return {
             "base_url": self.base_url,
-            "api_key": self.api_key.get_secret_value(),
-            "timeout": openai.Timeout(self.timeout, connect=10),
-            "max_retries": 0,
+            "headers": {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
+            "timeout": httpx2.Timeout(self.timeout, connect=10),
+            "limits": httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+            "follow_redirects": True,
+            "trust_env": self.use_proxies,
         }
 
     @cached_property
-    def _client(self) -> openai.OpenAI:
+    def _client(self) -> httpx2.Client:
         hooks = {"request": self.request_hooks()}
-        http = openai.DefaultHttpxClient(trust_env=self.use_proxies, event_hooks=hooks)
-        return openai.OpenAI(http_client=http, **self._client_options())
+        return httpx2.Client(event_hooks=hooks, **self._client_options())
 
     @cached_property
-    def _async_clients(self) -> dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI]:
+    def _async_clients(self) -> dict[asyncio.AbstractEventLoop, httpx2.AsyncClient]:
         return {}
 
-    def _async_client(self) -> openai.AsyncOpenAI:
+    def _async_client(self) -> httpx2.AsyncClient:
         # Pooled connections belong to the event loop that opened them.
         clients, loop = self._async_clients, asyncio.get_running_loop()
         if loop not in clients:
             for closed in [other for other in list(clients) if other.is_closed()]:
                 clients.pop(closed, None)
-            http = openai.DefaultAsyncHttpxClient(trust_env=self.use_proxies)
-            clients[loop] = openai.AsyncOpenAI(http_client=http, **self._client_options())
+            clients[loop] = httpx2.AsyncClient(**self._client_options())
         return clients[loop]
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        body = self.request_body(messages, stop=stop, **kwargs)
-        return _result(self._client.post(_PATH, body=body, cast_to=object))
+        body = to_json(self.request_body(messages, stop=stop, **kwargs))
+        return _result(self._client.post(_PATH, content=body))
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        body = self.request_body(messages, stop=stop, **kwargs)
-        return _result(await self._async_client().post(_PATH, body=body, cast_to=object))
+        body = to_json(self.request_body(messages, stop=stop, **kwargs))
+        return _result(await self._async_client().post(_PATH, content=body))
 
     def _stream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
         body, reply = self.request_body(messages, stop=stop, **kwargs | {"stream": True}), Reply()
-        with self._client.post(
-            _PATH, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
-        ) as events:
-            if _may_be_whole(events.response):
-                yield from _unstreamed(events.response.read(), reply)
-            for event in events:
-                yield ChatGenerationChunk(message=reply.add(event))
+        with self._client.stream("POST", _PATH, content=to_json(body)) as response:
+            if _may_be_whole(response):
+                response.read()
+                yield from _unstreamed(response, reply)
+            for event in _events(response):
+                yield from _chunks_of(event, reply)
         yield ChatGenerationChunk(message=reply.last_chunk())
 
     async def _astream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
         body, reply = self.request_body(messages, stop=stop, **kwargs | {"stream": True}), Reply()
-        async with await self._async_client().post(
-            _PATH, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
-        ) as events:
-            if _may_be_whole(events.response):
-                for chunk in _unstreamed(await events.response.aread(), reply):
+        async with self._async_client().stream("POST", _PATH, content=to_json(body)) as response:
+            if _may_be_whole(response):
+                await response.aread()
+                for chunk in _unstreamed(response, reply):
                     yield chunk
-            async for event in events:
-                yield ChatGenerationChunk(message=reply.add(event))
+            async for event in _events(response):
+                for chunk in _chunks_of(event, reply):
+                    yield chunk
         yield ChatGenerationChunk(message=reply.last_chunk())
 
 
-def _may_be_whole(response: Any) -> bool:
-    """Some servers cannot stream, and answer such a request with one JSON body."""
-    return "application/json" in response.headers.get("content-type", "")
+def _may_be_whole(response: httpx2.Response) -> bool:
+    """An error is, and some servers cannot stream and answer with one JSON body."""
+    is_json = "application/json" in response.headers.get("content-type", "")
+    return is_json or not response.is_success
 
 
-def _unstreamed(body: bytes, reply: Reply) -> Iterator[ChatGenerationChunk]:
-    if body.lstrip().startswith(b"{"):
-        yield ChatGenerationChunk(message=reply.add(json.loads(body)))
+def _unstreamed(response: httpx2.Response, reply: Reply) -> Iterator[ChatGenerationChunk]:
+    if not response.is_success or response.content.lstrip().startswith(b"{"):
+        yield ChatGenerationChunk(message=reply.add(_body_of(response)))
 
 
-def _result(body: object) -> ChatResult:
-    return ChatResult(generations=[ChatGeneration(message=Reply().whole(body))])
+def _events(response: httpx2.Response) -> httpx2.EventSource:
+    response.headers["content-type"] = "text/event-stream"  # Some servers mislabel it.
+    return httpx2.EventSource(response, max_event_size=None)
+
+
+def _chunks_of(event: httpx2.ServerSentEvent, reply: Reply) -> Iterator[ChatGenerationChunk]:
+    if event.data and not event.data.startswith("[DONE]"):
+        yield ChatGenerationChunk(message=reply.add(event.json()))
+
+
+def _body_of(response: httpx2.Response) -> Any:
+    try:
+        body = response.json()
+    except ValueError:
+        body = response.text
+    if not response.is_success:
+        raise ErrorInReply(body, response)
+    return body
+
+
+def _result(response: httpx2.Response) -> ChatResult:
+    return ChatResult(generations=[ChatGeneration(message=Reply().whole(_body_of(response)))])

@@ -1,26 +1,36 @@
 """The embedded model: llama.cpp in this process, behind a loopback port with a random key."""
 
+import asyncio
 import atexit
 import os
 import secrets
 import socket
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from importlib.metadata import version
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-import httpx
+import httpx2
+from langchain_core.messages import BaseMessage
 from pydantic import Field, SecretStr
 
+from thinkact import flow
 from thinkact.errors import SetupError
+from thinkact.flow import Flow
 from thinkact.models.completions import ChatCompletions
-from thinkact.models.weights import find_weights
+from thinkact.models.prefixes import Prefixes
+from thinkact.models.weights import cache_folder, find_weights
+from thinkact.models.wire import ENDS_FIXED_START, to_wire
 
 DEFAULT_CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 2048
 _PROMPT_CACHE_MIB = 2048
+# Reading a long prompt on a slow processor can take many minutes.
+_REQUEST_SECONDS = 3600
 # The engine can stop only between batches, and its own 2,048 take a minute on a slow processor.
 _BATCH_TOKENS = 128
 
@@ -30,9 +40,23 @@ _connections: WeakSet[socket.socket] = WeakSet()
 class EmbeddedModel(ChatCompletions):
     server_properties: dict[str, Any] = Field(repr=False)
     """What the engine says of its model: the window, the chat template and what that can do."""
+    prefixes: Prefixes | None = Field(repr=False, exclude=True)
 
     def request_hooks(self) -> list[Any]:
-        return [lambda request: request.extensions.update(trace=_note_connection)]
+        return [_trace]
+
+    def recall_start(self, messages: list[BaseMessage], tools: Any) -> Flow[None]:
+        """The system prompt, the tools and any fixed examples, but no turn of the thread."""
+        marked = (n for n, e in enumerate(messages, 1) if ENDS_FIXED_START in e.response_metadata)
+        start = messages[: next(marked, 0)] or takewhile(lambda m: m.type == "system", messages)
+        request = {"messages": list(map(to_wire, start))} | ({"tools": tools} if tools else {})
+        if self.prefixes:
+            recall = partial(self.prefixes.recall, request)
+            yield from flow.wait(recall, lambda: asyncio.wrap_future(flow.in_daemon_thread(recall)))
+
+
+def _trace(request: Any) -> None:
+    request.extensions.update(trace=_note_connection)
 
 
 def _note_connection(event: str, details: dict[str, Any]) -> None:
@@ -54,6 +78,7 @@ class _Engine:
     server: Any
     key: SecretStr
     properties: dict[str, Any]
+    prefixes: Prefixes | None
 
 
 def load_embedded(
@@ -67,8 +92,8 @@ def load_embedded(
         base_url=f"{engine.server.listening_address}/v1",
         api_key=engine.key,
         use_proxies=False,
-        # Reading a long prompt on a slow processor can take many minutes.
-        timeout=3600,
+        timeout=_REQUEST_SECONDS,
+        prefixes=engine.prefixes,
         options={"temperature": 0, "max_tokens": _REPLY_TOKENS, **options},
         server_properties=engine.properties,
         profile={
@@ -98,6 +123,8 @@ def _start(path: Path, context_tokens: int, threads: int | None) -> _Engine:
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [key]
     params.ui = params.warmup = params.endpoint_slots = False
+    if folder := _prefix_folder():
+        params.slot_save_path = f"{folder}{os.sep}"
     params.verbosity = 3 if os.environ.get("THINKACT_ENGINE_LOG") else -1
     try:
         server = xllamacpp.Server(params)
@@ -106,10 +133,25 @@ def _start(path: Path, context_tokens: int, threads: int | None) -> _Engine:
             f"llama.cpp cannot load {path}: it is damaged, of an unknown kind or too large for "
             "the memory. Set THINKACT_ENGINE_LOG=1 to see why."
         ) from error
-    properties = httpx.get(
-        f"{server.listening_address}/props",
+    client = httpx2.Client(
+        base_url=server.listening_address,
         headers={"Authorization": f"Bearer {key}"},
+        event_hooks={"request": [_trace]},
         trust_env=False,
-        timeout=60,
+        timeout=_REQUEST_SECONDS,
     )
-    return _Engine(server, SecretStr(key), properties.raise_for_status().json())
+    stamp = f"{path} {path.stat().st_size} {path.stat().st_mtime_ns} {version('xllamacpp')}"
+    properties = client.get("props").raise_for_status().json()
+    prefixes = Prefixes(client, folder, stamp) if folder else None
+    return _Engine(server, SecretStr(key), properties, prefixes)
+
+
+def _prefix_folder() -> Path | None:
+    if os.environ.get("THINKACT_PREFIX_CACHE") == "0":
+        return None
+    folder = cache_folder().absolute() / "prefixes"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None

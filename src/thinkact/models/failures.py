@@ -59,7 +59,9 @@ _WORDING: dict[Cause, tuple[str, str]] = {
     "bad_call": ("wrote a call that its server could not read", "Try another protocol."),
     "request": ("failed", ""),
 }
-_LINK_TROUBLE = re.compile(r"Timeout|Connection|Transport|Network|ProtocolError|IncompleteStream")
+_LINK_TROUBLE = re.compile(
+    r"Timeout|Connection|Transport|Network|ProtocolError|DecodingError|IncompleteStream"
+)
 # The clients' words for a body that holds no reply.
 _NO_REPLY = re.compile(
     r"No generation chunks|Unexpected response type|value for .choices.|type=json_invalid"

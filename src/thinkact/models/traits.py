@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-import httpx
+import httpx2
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
@@ -93,17 +93,17 @@ class Traits:
         key = getattr(self._model, "api_key", None) or getattr(self._model, "openai_api_key", None)
         token = key.get_secret_value() if isinstance(key, SecretStr) else "none"
         try:
-            reply = httpx.get(
+            reply = httpx2.get(
                 self.url.rstrip("/").removesuffix("/v1") + "/props",
                 headers={"Authorization": f"Bearer {token}"},
                 timeout=3,
             )
-            if reply.status_code == httpx.codes.SERVICE_UNAVAILABLE:
+            if reply.status_code == httpx2.codes.SERVICE_UNAVAILABLE:
                 return  # It is loading its model.
             self._properties = dict(reply.raise_for_status().json())
-        except httpx.ConnectError:
+        except httpx2.ConnectError:
             return
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError, TypeError):
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, TypeError):
             pass  # Another kind of server.
         self._is_unasked = False
 
@@ -114,23 +114,3 @@ class Traits:
     def _first_text(self, *names: str) -> str:
         values = (getattr(self._model, name, None) for name in names)
         return next((value for value in values if isinstance(value, str) and value), "")
-
-
-def without_own_retries(model: BaseChatModel, kind: str) -> BaseChatModel:
-    """A copy whose SDK does not retry, since two layers of retries multiply, nor wait for ever."""
-    if kind == "openai":
-        clients: dict[str, Any] = {}
-        for root_field, field in (("root_client", "client"), ("root_async_client", "async_client")):
-            if root := getattr(model, root_field, None):
-                clients[root_field] = root.with_options(
-                    max_retries=0, timeout=root.timeout or REQUEST_SECONDS
-                )
-                clients[field] = clients[root_field].chat.completions
-        return model.model_copy(update=clients)
-    if kind in ("anthropic", "gigachat"):
-        # These build their client once and keep it, so a plain copy would share it.
-        given = {name: getattr(model, name) for name in model.model_fields_set}
-        if kind == "anthropic" and not given.get("default_request_timeout"):
-            given["default_request_timeout"] = REQUEST_SECONDS
-        return type(model)(**{**given, "max_retries": 0})
-    return model

@@ -45,12 +45,12 @@ def find_weights(source: str) -> tuple[Path, str]:
     return _from_hub(source), source
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     return Path(os.environ.get("THINKACT_MODELS") or user_cache_path("thinkact") / "models")
 
 
 def _cached(name: str) -> Path:
-    return _cache() / f"{name.replace('/', '--')}.gguf"
+    return cache_folder() / f"{name.replace('/', '--')}.gguf"
 
 
 def _default() -> tuple[Path, str]:

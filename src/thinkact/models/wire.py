@@ -3,7 +3,7 @@
 import json
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import (
@@ -20,31 +20,38 @@ from thinkact.text import one_line
 
 FIRST_TOKEN_ODDS = "first_token_odds"
 """In the metadata of a reply for which logprobs were asked: what it might have begun with."""
+ENDS_FIXED_START = "ends_fixed_start"
+"""In the metadata of the last example of a prompt that always opens in the same way."""
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning")
 _OPAQUE_FIELDS = ("reasoning_details", "extra_content", "thought_signature")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class ErrorInReply(Exception):
-    """An error that came with HTTP 200."""
+    """`response` is given where its status, too, says that this is an error."""
 
-    def __init__(self, body: Any) -> None:
+    def __init__(self, body: Any, response: Any = None) -> None:
         super().__init__(one_line(str(body)))
-        self.body = body
+        self.body, self.response = body or "an empty body", response
 
 
 def to_wire(message: BaseMessage) -> dict[str, Any]:
-    if isinstance(message, AIMessage):
-        return _assistant_to_wire(message)
-    if not isinstance(message.content, str) or message.type not in ("system", "human", "tool"):
+    # By `type`, since the whole thread passes here and isinstance is slow on pydantic's classes.
+    kind, content = message.type, message.content
+    if kind in ("ai", "AIMessageChunk"):
+        return _assistant_to_wire(cast(AIMessage, message))
+    if not isinstance(content, str) or kind not in ("system", "human", "tool"):
         return convert_to_openai_messages(message)
-    if isinstance(message, ToolMessage):
-        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
-    return {"role": "user" if message.type == "human" else "system", "content": message.content}
+    if kind == "tool":
+        call_id = cast(ToolMessage, message).tool_call_id
+        return {"role": "tool", "tool_call_id": call_id, "content": content}
+    return {"role": "user" if kind == "human" else "system", "content": content}
 
 
 def _assistant_to_wire(message: AIMessage) -> dict[str, Any]:
     echo = message.additional_kwargs.get("echo", {})
-    wire = {"role": "assistant", "content": message.text, **echo.get("fields", {})}
+    text = message.content if isinstance(message.content, str) else message.text
+    wire = {"role": "assistant", "content": text, **echo.get("fields", {})}
     if name := echo.get("thought_field"):
         wire[name] = message.additional_kwargs.get("reasoning_content", "")
     if message.tool_calls:
@@ -54,7 +61,7 @@ def _assistant_to_wire(message: AIMessage) -> dict[str, Any]:
                 "type": "function",
                 "function": {
                     "name": call["name"],
-                    "arguments": json.dumps(call["args"], ensure_ascii=False),
+                    "arguments": _encode(call["args"]),
                 },
                 **echo.get("calls", {}).get(str(position), {}),
             }

@@ -1,4 +1,4 @@
-"""Tools without thoughts: the ReAct paper's Act."""
+"""The pattern `act`."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +11,8 @@ from thinkact.patterns.parts import Parts, Pattern
 
 @dataclass(frozen=True)
 class Act(Pattern):
+    """Tools without thoughts: the ReAct paper's Act."""
+
     name = "act"
 
     def build(self, parts: Parts) -> Graph:

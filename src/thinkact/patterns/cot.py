@@ -1,4 +1,4 @@
-"""Chain of thought (Wei et al. 2022), and self-consistency by vote (Wang et al. 2022)."""
+"""The pattern `cot`."""
 
 import re
 from collections import Counter
@@ -22,12 +22,14 @@ _TEMPERATURE = 0.7
 
 @dataclass(frozen=True)
 class ChainOfThought(Pattern):
+    """Chain of thought (Wei et al. 2022), and self-consistency by vote (Wang et al. 2022)."""
+
     name = "cot"
     samples: int = 1
     """With more than one, the answer that most of them reach is given."""
 
     def build(self, parts: Parts) -> Graph:
-        self.check_counts(1, "samples")
+        self._check_counts(1, "samples")
         if self.samples == 1:
             return wired(self, parts, {"think": think}, {}, lambda _: "think")
         return wired(

@@ -1,4 +1,4 @@
-"""One model call, with no tools."""
+"""The pattern `direct`."""
 
 from dataclasses import dataclass, replace
 
@@ -8,6 +8,8 @@ from thinkact.patterns.parts import Parts, Pattern
 
 @dataclass(frozen=True)
 class Direct(Pattern):
+    """One model call, with no tools."""
+
     name = "direct"
 
     def build(self, parts: Parts) -> Graph:

@@ -51,14 +51,43 @@ class Parts:
             self.needs_approval, limits.tool_seconds, limits.result_chars, task_per_call=True
         )
         briefing = [Briefing()] if any(map(is_agent, self.tools)) else []
+        middleware: list[AgentMiddleware[Any, Any, Any]] = [
+            _Joined(limits, self.prompt, window, gate)
+        ]
+        if between := [*self.middleware, *briefing]:
+            middleware = [Loop(limits, self.prompt), *between, window, gate]
         graph = agents.create_agent(
             self.model,
             self.tools,
             system_prompt=self.system_prompt,
-            middleware=[Loop(limits, self.prompt), *self.middleware, *briefing, window, gate],
+            middleware=middleware,
             **self.options,
         )
         return finished(graph)
+
+
+class _Joined(Loop):
+    """Our three as one, where nothing comes between: LangChain traces each hook, at a price."""
+
+    def __init__(
+        self, limits: Limits, prompt: Runnable[Any, Any] | None, window: Window, gate: Gate
+    ) -> None:
+        super().__init__(limits, prompt)
+        self.window, self.gate = window, gate
+
+    def wrap_model_call(self, request: Any, handler: Any) -> Any:
+        return super().wrap_model_call(request, lambda r: self.window.wrap_model_call(r, handler))
+
+    async def awrap_model_call(self, request: Any, handler: Any) -> Any:
+        inner = self.window.awrap_model_call
+        return await super().awrap_model_call(request, lambda r: inner(r, handler))
+
+    def wrap_tool_call(self, request: Any, handler: Any) -> Any:
+        return super().wrap_tool_call(request, lambda r: self.gate.wrap_tool_call(r, handler))
+
+    async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
+        inner = self.gate.awrap_tool_call
+        return await super().awrap_tool_call(request, lambda r: inner(r, handler))
 
 
 def finished(graph: Graph) -> Graph:
@@ -75,7 +104,7 @@ class Pattern(ABC):
         """Those that it brings along, which `approve` may name too."""
         return []
 
-    def check_counts(self, least: int, *names: str) -> None:
+    def _check_counts(self, least: int, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
             if type(value) is not int or value < least:

@@ -1,13 +1,13 @@
-"""A planner writes steps, a ReAct executor does each, and a failure has the plan revised."""
+"""The pattern `plan-execute`."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
+from thinkact.effects.calls import outcome_of
 from thinkact.effects.graph import Graph
 from thinkact.effects.marks import mark_of, note_of
-from thinkact.effects.observations import outcome_of
 from thinkact.flow import Flow
 from thinkact.loop.paging import PAGER
 from thinkact.patterns.parts import Parts, Pattern
@@ -33,11 +33,13 @@ _ANSWER = "From these results, answer me briefly."
 
 @dataclass(frozen=True)
 class PlanExecute(Pattern):
+    """A planner writes steps, a ReAct executor does each, and a failure has the plan revised."""
+
     name = "plan-execute"
     revisions: int = 2
 
     def build(self, parts: Parts) -> Graph:
-        self.check_counts(0, "revisions")
+        self._check_counts(0, "revisions")
         roles: dict[str, Role] = {"plan": _plan, "execute": _execute, "answer": _answer}
         edges = {
             "plan": ["plan", "execute"],

@@ -1,4 +1,4 @@
-"""ReAct (Yao et al. 2022), with the paper's fallbacks to and from self-consistent thought."""
+"""The pattern `react`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +18,8 @@ _FALLBACK = "Fallback"
 
 @dataclass(frozen=True)
 class ReAct(Pattern):
+    """ReAct (Yao et al. 2022), with the paper's fallbacks to and from self-consistent thought."""
+
     name = "react"
     fallback: Literal["to-cot", "from-cot"] | None = None
     """to-cot votes once `steps` have brought no answer; from-cot acts if a vote is not clear."""
@@ -25,7 +27,7 @@ class ReAct(Pattern):
     steps: int = 7
 
     def build(self, parts: Parts) -> Graph:
-        self.check_counts(1, "samples", "steps")
+        self._check_counts(1, "samples", "steps")
         if self.fallback is None:
             return parts.loop()
         roles: dict[str, Role]

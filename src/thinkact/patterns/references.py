@@ -7,7 +7,8 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 
-from thinkact.effects.observations import EDITED, full_text, outcome_of
+from thinkact.effects.calls import EDITED, outcome_of
+from thinkact.effects.observations import CONFIRMED, DONE, RESULT_LOST, full_text
 from thinkact.loop.progress import WARNING
 from thinkact.text import counted
 from thinkact.tools.sql.results import read_back
@@ -25,12 +26,6 @@ _LIST_OPENS = re.compile(r"\bIN\s*(\((?:[^()]*,)?\s*)?\Z", re.IGNORECASE)
 _LIST_GOES_ON = re.compile(r"\s*[,)]")
 # How run_sql shows what it cannot show whole: a cut, a line break, bytes.
 _NOT_WHOLE = re.compile(r"…\Z|\\n|\A<[\d,]+ bytes?>\Z")
-# What is said of a call that took effect and whose result is not known.
-_NO_RESULT = (
-    "The user confirms that this call is done.",
-    "This call is done.",
-    "This call was made, but its result is lost.",
-)
 
 
 class NotAValue(Exception):
@@ -67,7 +62,7 @@ def value_of(result: ToolMessage, language: str | None) -> Value | None:
     if EDITED in result.response_metadata and text == result.text:
         text = text.partition("\n")[2]  # The first line tells of the edit.
     text = text.removesuffix(WARNING)
-    if outcome_of(result) != "success" or text.startswith(_NO_RESULT):
+    if outcome_of(result) != "success" or text.startswith((DONE, CONFIRMED, RESULT_LOST)):
         return None
     if language == "sql" and text.startswith("0 rows"):
         return Table(text, 0, [])

@@ -1,4 +1,4 @@
-"""Try, evaluate, write a lesson, and try again with the lessons (Shinn et al. 2023)."""
+"""The pattern `reflexion`."""
 
 import logging
 from collections.abc import Callable
@@ -28,13 +28,15 @@ log = logging.getLogger("thinkact")
 
 @dataclass(frozen=True)
 class Reflexion(Pattern):
+    """Try, evaluate, write a lesson, and try again with the lessons (Shinn et al. 2023)."""
+
     name = "reflexion"
     check: Callable[[str, str], bool | str] | None = None
     """Gets the task and an answer. True accepts it, and a string says what is wrong."""
     tries: int = 3
 
     def build(self, parts: Parts) -> Graph:
-        self.check_counts(1, "tries")
+        self._check_counts(1, "tries")
         if self.check is not None and (not callable(self.check) or iscoroutinefunction(self.check)):
             raise SetupError("check must be a plain function of the task and the answer.")
         roles: dict[str, Role] = {"try": _try, "evaluate": self._evaluate, "reflect": _reflect}

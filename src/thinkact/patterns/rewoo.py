@@ -1,4 +1,4 @@
-"""Plan every call at once, run those that can run in parallel, and then solve (Xu et al. 2023)."""
+"""The pattern `rewoo`."""
 
 import json
 from collections.abc import Mapping
@@ -22,7 +22,8 @@ from thinkact.patterns.turn import Progress, Role, Turn, marked
 from thinkact.patterns.wiring import TOOLS, wired
 from thinkact.protocols.grammar import exact_object
 from thinkact.protocols.model import new_call_id
-from thinkact.protocols.schemas import ToolSchema, schema_of, suggest
+from thinkact.protocols.schemas import ToolSchema, schema_of
+from thinkact.text import suggest
 
 _GATHERED = "Evidence"
 _PLAN = (
@@ -35,6 +36,8 @@ _A_REFERENCE = {"type": "string", "pattern": "^#E[0-9]+$"}
 
 @dataclass(frozen=True)
 class ReWOO(Pattern):
+    """Plans every call, runs in parallel those that can, and then solves (Xu et al. 2023)."""
+
     name = "rewoo"
 
     def build(self, parts: Parts) -> Graph:

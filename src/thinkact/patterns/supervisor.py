@@ -1,4 +1,4 @@
-"""An agent that hands parts of a task to specialists, each of which is one of its tools."""
+"""The pattern `supervisor`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,13 @@ from thinkact.errors import SetupError
 from thinkact.nesting import agent_tool
 from thinkact.nodes import check_names_differ, model_for
 from thinkact.patterns.parts import Parts, Pattern
-from thinkact.protocols.schemas import suggest
+from thinkact.text import suggest
 
 
 @dataclass(frozen=True)
 class Specialist:
+    """One of a supervisor's agents. A tool that it names is taken from the supervisor."""
+
     name: str
     description: str
     """Tells the supervisor what to hand to it."""
@@ -28,6 +30,8 @@ class Specialist:
 
 @dataclass(frozen=True)
 class Supervisor(Pattern):
+    """An agent that hands parts of a task to specialists, each of which is one of its tools."""
+
     name = "supervisor"
     specialists: Sequence[Specialist] = ()
 

@@ -8,8 +8,8 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from thinkact import flow
+from thinkact.effects.calls import calls_in
 from thinkact.effects.marks import PATTERN, mark_of, note_of
-from thinkact.effects.observations import calls_in
 from thinkact.flow import Flow
 from thinkact.loop.steps import stopped_text
 from thinkact.loop.window import LAST_WORDS

@@ -9,10 +9,10 @@ from langchain_core.tools import BaseTool
 from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.types import Send
 
+from thinkact.effects.calls import open_calls
 from thinkact.effects.graph import Graph
 from thinkact.effects.marks import ending_of
 from thinkact.errors import SetupError
-from thinkact.loop.history import open_calls
 from thinkact.loop.steps import latest
 from thinkact.nodes import step_node, tools_node
 from thinkact.patterns.parts import Parts, Pattern, finished

@@ -12,6 +12,7 @@ from langchain_core.messages.tool import ToolCall
 
 from thinkact.protocols.schemas import ToolSchema, check_storable, parse_json
 from thinkact.protocols.step import new_call, unreadable_call
+from thinkact.text import tool_name
 
 Schemas = Mapping[str, ToolSchema]
 
@@ -34,7 +35,7 @@ def known_name(name: str, schemas: Schemas) -> str:
     matching = [known for known in schemas if known.casefold() == plain]
     if len(matching) == 1:
         return matching[0]
-    accepted = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+    accepted = tool_name(name)
     return f"{accepted[:56]}_unknown" if accepted in schemas else accepted
 
 

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import BaseChatModel
@@ -33,9 +33,13 @@ from thinkact.text import one_line
 from thinkact.trace.prices import token_counts
 from thinkact.trace.spans import Prompt, Span
 
+if TYPE_CHECKING:
+    from thinkact.models.engine import EmbeddedModel
+
 RETRIES = {"unavailable": 5, "unreachable": 2}
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 120
+_LEAST_READ = 0.7
 # These always end a stream with a reason, so one that has none was broken off.
 _SIGNAL_THE_END = ("openai", "anthropic", "ollama", "gigachat")
 # Asked for a structured answer, OpenAI's SDK raises these in place of the reply.
@@ -71,6 +75,9 @@ class Asker:
         self.meter.spans.append(span)
         charged = len(self.meter.charges)
         try:
+            if self.traits.kind == "embedded":
+                engine = cast("EmbeddedModel", self.model)
+                yield from engine.recall_start(messages, span.prompt.options.get("tools"))
             reply = yield from self._until_it_replies(span, messages, visible, bound, options)
             span.prompt.reply, span.content = _as_written(reply), {"reply": reply}
             span.end(finish_reason=finish_reason(reply))
@@ -181,22 +188,23 @@ class Asker:
         yield from flow.sleep(delay)
 
     def _charge(self, messages: list[BaseMessage], reply: AIMessage) -> None:
-        estimate, usage = prompt_tokens(messages), reply.usage_metadata
-        if usage:
+        if usage := reply.usage_metadata:
             self.usage = add_usage(self.usage, usage)
-            if _has_cut_prompt(messages, estimate, usage):
+            # Some servers leave the tokens that they had cached out of their count.
+            read = usage["input_tokens"] + usage.get("input_token_details", {}).get("cache_read", 0)
+            if read < self.meter.expected_tokens * _LEAST_READ and _has_cut_prompt(messages, read):
                 log.warning(
                     "The model %s read %d tokens of about %d: its server cut the prompt. Raise "
                     "the server's context size, or lower context_tokens.",
-                    *(self.traits, usage["input_tokens"], estimate),
+                    *(self.traits, usage["input_tokens"], prompt_tokens(messages)),
                 )
         else:
-            written = message_tokens(reply)
+            read, written = prompt_tokens(messages), message_tokens(reply)
             usage = UsageMetadata(
-                input_tokens=estimate, output_tokens=written, total_tokens=estimate + written
+                input_tokens=read, output_tokens=written, total_tokens=read + written
             )
         is_free = self.traits.kind in ("embedded", "ollama")
-        self.meter.charges.append(Charge(self.traits.name, usage, estimate, is_free))
+        self.meter.charges.append(Charge(self.traits.name, usage, is_free))
 
     def _check_wanted(self) -> None:
         if self.meter.cancelled.done():
@@ -208,11 +216,10 @@ def _as_written(reply: AIMessage) -> str:
     return "\n".join(filter(None, (str(reply.text), *broken)))
 
 
-def _has_cut_prompt(messages: list[BaseMessage], estimate: int, usage: UsageMetadata) -> bool:
+def _has_cut_prompt(messages: list[BaseMessage], read: int) -> bool:
     """Whether the server read fewer tokens than any tokenizer makes of this text."""
-    # Some servers leave the tokens that they had cached out of their count.
-    read = usage["input_tokens"] + usage.get("input_token_details", {}).get("cache_read", 0)
-    if estimate < 1000 or not 0 < read < estimate * 0.7:
+    estimate = prompt_tokens(messages)
+    if estimate < 1000 or not 0 < read < estimate * _LEAST_READ:
         return False
     words = [word for message in messages for word in message.text.split()]
     # A ruled line is long and cheap. Chinese has no spaces, and is not.

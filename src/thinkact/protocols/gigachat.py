@@ -30,7 +30,7 @@ def _lower(schema: Any) -> dict[str, Any]:
     options = schema.get("anyOf") or schema.get("oneOf") or []
     if isinstance(stated, list):
         options = [{**schema, "type": each} for each in stated]
-    options = [option for option in options if option.get("type") != "null"]
+    options = [e for e in options if not isinstance(e, dict) or e.get("type") != "null"]
     notes = [schema.get("description", "")]
     if len(options) == 1:
         lowered = _lower(options[0])

@@ -14,6 +14,7 @@ from thinkact.protocols import text
 from thinkact.protocols.actions import read_json_calls
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.grammar import (
+    MOST_CALLS,
     call_list,
     call_schemas,
     exact_object,
@@ -52,7 +53,7 @@ Write each call like this. When you need no call, answer in plain words.
 <tool_call>
 {{"name": "function_name", "arguments": {{}}}}
 </tool_call>"""
-_HERMES_CALLS = r'("<tool_call>\n" body "\n</tool_call>" "\n"?){1,8}'
+_HERMES_CALLS = rf'("<tool_call>\n" body "\n</tool_call>" "\n"?){{1,{MOST_CALLS}}}'
 _HERMES_ANSWER = r" | /[^<{](.|\n)*/"
 
 

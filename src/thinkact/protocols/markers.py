@@ -5,11 +5,12 @@ that holds `<|im_start|>system` would start a turn. A zero-width space breaks su
 """
 
 import re
-from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+
+from thinkact.text import in_strings
 
 _BREAK = "\u200b"
 _COMMON = (
@@ -34,16 +35,16 @@ def defused(message: BaseMessage, template: str) -> BaseMessage:
     changes: dict[str, Any] = {
         "content": defuse(content)
         if isinstance(content, str)
-        else [_in_strings(each, defuse) if _is_text(each) else each for each in content]
+        else [in_strings(each, defuse) if _is_text(each) else each for each in content]
     }
     if isinstance(message, AIMessage):
-        changes["tool_calls"] = _in_strings(message.tool_calls, defuse)
+        changes["tool_calls"] = in_strings(message.tool_calls, defuse)
     return message.model_copy(update=changes)
 
 
 def restored(value: Any) -> Any:
     """What the model copied from a result, as it stood there."""
-    return _in_strings(value, partial(_BROKEN.sub, ""))
+    return in_strings(value, partial(_BROKEN.sub, ""))
 
 
 @lru_cache(maxsize=16)
@@ -54,11 +55,3 @@ def _tokens(template: str) -> re.Pattern[str]:
 
 def _is_text(block: Any) -> bool:
     return isinstance(block, str) or block.get("type") == "text"
-
-
-def _in_strings(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {change(key): _in_strings(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_in_strings(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value

@@ -6,7 +6,7 @@ import string
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, Literal, get_args
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -17,9 +17,11 @@ from langchain_core.runnables import Runnable
 from thinkact import flow
 from thinkact.errors import SetupError
 from thinkact.flow import Flow
+from thinkact.growth import Memos, Seen
 from thinkact.models.failures import ModelFailure
+from thinkact.models.sdks import adjusted
 from thinkact.models.spec import load_model
-from thinkact.models.traits import Traits, without_own_retries
+from thinkact.models.traits import Traits
 from thinkact.protocols import json_steps, native, text
 from thinkact.protocols.actions import known_name
 from thinkact.protocols.asking import Asker
@@ -57,7 +59,7 @@ def wrap_model(model: str | BaseChatModel, protocol: Protocol = "auto") -> "Step
             f"A model is a name such as 'local' or a chat model, not a {type(model).__name__}. "
             "Pass it without bind_tools() or with_config()."
         )
-    inner = without_own_retries(model, Traits(model).kind)
+    inner = adjusted(model, Traits(model).kind)
     profile = inner.profile
     if profile and (protocol in ("json", "text") or not profile.get("tool_calling", True)):
         profile = {**profile, "structured_output": False}  # So it is asked for as a tool call.
@@ -153,7 +155,8 @@ class StepModel(BaseChatModel):
             if protocol != "native" and len(step.schemas) < len(step.tools):
                 raise SetupError("A tool that the provider runs itself needs the native protocol.")
             try:
-                message = yield from _PROTOCOLS[protocol](self._fit_for_server(step), asker)
+                fitted = self._fit_for_server(step, protocol, asker.meter.memos or Memos())
+                message = yield from _PROTOCOLS[protocol](fitted, asker)
                 # A server that was still starting has only now said that it drops tools.
                 yield from self.traits.ask_server()
                 if step.tools and self.chosen_protocol() != protocol:
@@ -173,14 +176,28 @@ class StepModel(BaseChatModel):
                 step = replace(step, correction=str(bad))
         raise AssertionError("unreachable")
 
-    def _fit_for_server(self, step: Step) -> Step:
-        if self.traits.kind == "anthropic":
-            return replace(step, options={"cache_control": {"type": "ephemeral"}, **step.options})
-        if self.traits.kind == "ollama" and getattr(self.inner, "reasoning", None) is None:
+    def _fit_for_server(self, step: Step, protocol: str, memos: Memos) -> Step:
+        traits, options = self.traits, step.options
+        template = traits.chat_template
+
+        def fit(message: BaseMessage) -> BaseMessage:
+            # A copy in any case, so that the trace need not look for later edits.
+            message = message.model_copy(update={"content": sendable(message.content)})
+            message = message if traits.kind == "anthropic" else defused(message, template)
+            return native.readable_by(traits, message) if protocol == "native" else message
+
+        if traits.kind == "anthropic":
+            options = {"cache_control": {"type": "ephemeral"}, **options}
+        elif traits.kind == "ollama" and getattr(self.inner, "reasoning", None) is None:
             # Keeps a thought that comes, without asking for one, which most models would refuse.
-            step = replace(step, options={"reasoning": True, "think": None, **step.options})
-        template = self.traits.chat_template
-        return replace(step, messages=[defused(each, template) for each in step.messages])
+            options = {"reasoning": True, "think": None, **options}
+        # The system prompt is a new object at each step.
+        system = [fit(each) for each in takewhile(lambda m: m.type == "system", step.messages)]
+        key = (traits.kind, traits.name, template, protocol)
+        with memos.using(key, lambda: (Seen(), list[BaseMessage]())) as (seen, fitted):
+            kept = seen.advance(step.messages[len(system) :])
+            fitted[kept:] = map(fit, step.messages[len(system) + kept :])
+            return replace(step, messages=system + fitted, options=options)
 
 
 def _step(
@@ -194,15 +211,7 @@ def _step(
 ) -> Step:
     schemas = {schema.name: schema for schema in map(schema_of, tools) if schema}
     options = {**options, "stop": stop} if stop else options
-    messages = list(map(_sendable, messages))
     return Step(messages, list(tools), schemas, tool_choice, options, with_thoughts)
-
-
-def _sendable(message: BaseMessage) -> BaseMessage:
-    content = sendable(message.content)
-    return (
-        message if content == message.content else message.model_copy(update={"content": content})
-    )
 
 
 def _finished(message: AIMessage, step: Step) -> AIMessage:

@@ -16,6 +16,7 @@ from langchain_core.messages import (
 from langchain_core.messages.tool import ToolCall, tool_call
 
 from thinkact.flow import Flow
+from thinkact.models.traits import Traits
 from thinkact.protocols import gigachat
 from thinkact.protocols.actions import read_arguments
 from thinkact.protocols.asking import Asker
@@ -38,9 +39,7 @@ _MISTRAL = re.compile("[sx]tral", re.IGNORECASE)
 
 
 def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
-    kind = asker.traits.kind
-    author = f"{kind}:{asker.traits.name}"
-    messages = [_readable_by(author, message) for message in step.corrected]
+    kind, messages = asker.traits.kind, step.corrected
     if step.tools and not step.with_thoughts:
         messages = _with_instruction(messages, _NO_THOUGHTS)
     if _MISTRAL.search(asker.traits.name):
@@ -60,12 +59,17 @@ def take_step(step: Step, asker: Asker) -> Flow[AIMessage]:
     bound = model.bind_tools(tools, **options) if takes_tools else model.bind(**options)
     reply = yield from asker.ask(messages, partial(_visible, step), bound)
     message = _read(reply, step)
-    message.response_metadata[_AUTHOR] = author
+    message.response_metadata[_AUTHOR] = _author(asker.traits)
     return message
 
 
-def _readable_by(author: str, message: BaseMessage) -> BaseMessage:
+def _author(model: Traits) -> str:
+    return f"{model.kind}:{model.name}"
+
+
+def readable_by(model: Traits, message: BaseMessage) -> BaseMessage:
     """Signatures and content blocks mean something only to the model that wrote them."""
+    author = _author(model)
     if isinstance(message, AIMessage) and message.response_metadata.get(_AUTHOR, author) != author:
         return AIMessage(message.text, tool_calls=message.tool_calls, name=message.name)
     return message

@@ -4,7 +4,6 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -17,7 +16,7 @@ from langchain_core.utils.json_schema import dereference_refs
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from thinkact.text import one_line
+from thinkact.text import one_line, suggest
 
 _WRAPPER_KEYS = ("arguments", "args", "parameters", "properties", "input", "kwargs")
 _CACHED_TOOLS = 1024
@@ -168,11 +167,6 @@ def type_name(schema: Any) -> str:
         return "{" + ", ".join(f"{name}: {type_name(each)}" for name, each in fields.items()) + "}"
     stated = schema.get("type", "any")
     return stated if isinstance(stated, str) else " | ".join(stated)
-
-
-def suggest(name: str, names: list[str]) -> str:
-    nearest = get_close_matches(name[:100], names, n=1)
-    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
 
 
 _schemas: dict[tuple[int, str], tuple[BaseTool, ToolSchema]] = {}

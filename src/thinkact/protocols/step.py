@@ -1,19 +1,24 @@
 """What every protocol is given, and the ways in which a reply can fail it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.messages.tool import ToolCall, tool_call
 
 from thinkact.errors import ThinkactError
-from thinkact.protocols.schemas import ToolSchema
+
+if TYPE_CHECKING:
+    from thinkact.protocols.schemas import ToolSchema
 
 Fault = Literal["invalid_reply", "empty_reply", "refusal", "length"]
 
 BETTER_QUERY = "Note: try this query: "
 """Begins the last line of a result whose tool knows how the query should have been written."""
 
+NO_ROWS, ONE_ROW, NO_TABLE = "0 rows", "1 row:\n", "there is no table"
+ROWS_HEAD = r"(At least )?[\d,]+ rows?\b.*:"
+"""How a query's result begins. A small model is led on by what it says."""
 _LENGTH_REASONS = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 _REFUSAL_REASONS = {"refusal", "content_filter", "blacklist", "safety", "recitation"}
 _BROKEN_REASONS = {"error", "abort", "insufficient_system_resource", "malformed_function_call"}
@@ -23,7 +28,7 @@ _BROKEN_REASONS = {"error", "abort", "insufficient_system_resource", "malformed_
 class Step:
     messages: list[BaseMessage]
     tools: list[Any] = field(default_factory=list)
-    schemas: dict[str, ToolSchema] = field(default_factory=dict)
+    schemas: dict[str, "ToolSchema"] = field(default_factory=dict)
     tool_choice: Any = None
     options: dict[str, Any] = field(default_factory=dict)
     with_thoughts: bool = True
@@ -35,7 +40,7 @@ class Step:
         return bool(self.schemas) and self.tool_choice not in (None, False, "auto", "none")
 
     @property
-    def callable(self) -> list[ToolSchema]:
+    def callable(self) -> list["ToolSchema"]:
         choice = self.tool_choice
         if isinstance(choice, dict):
             choice = choice.get("function", choice).get("name")

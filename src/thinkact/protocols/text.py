@@ -71,8 +71,9 @@ def read_reply(reply: AIMessage, schemas: Schemas) -> AIMessage:
     """The first action or answer. All that follows an action is invented, and is dropped."""
     thinking, text = split_thinking(reply.text)
     thought, label, rest = _up_to_first_move(text)
-    if label == "answer" and thought and not _LABEL.match(text.lstrip()):
-        label, thought, rest = "", "", text  # Prose that happens to have an "Answer:" line.
+    may_be_prose = label == "answer" or (not schemas and label != "final answer")
+    if may_be_prose and thought and not _LABEL.match(text.lstrip()):
+        label, thought, rest = "", "", text  # It happens to have a line with such a label.
     thought = "\n".join(filter(None, (thinking, thought)))
     if label == "action" and (ending := _NO_ACTION.match(rest)):
         label, rest = "final answer", after(INPUT_LABEL, rest[ending.end() :])

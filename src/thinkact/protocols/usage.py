@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 
+from thinkact.growth import Memos
 from thinkact.trace.spans import Span
 
 _BYTES_PER_TOKEN = 3.5
@@ -22,7 +23,6 @@ _ATTACHMENTS = ("image", "image_url", "audio", "input_audio", "video", "file", "
 class Charge:
     model_name: str
     usage: UsageMetadata
-    estimated_input: int
     is_free: bool
 
 
@@ -35,6 +35,10 @@ class Meter:
     cancelled: Future[None] = field(default_factory=Future)
     charges: list[Charge] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
+    memos: Memos | None = None
+    """Given by the window, which drops them when an earlier message is changed in place."""
+    expected_tokens: float = math.inf
+    """Of the prompt, where the window has estimated them."""
     is_aside: bool = False
     """The reply is not for the user, so its text streams as a thought."""
 

@@ -35,7 +35,7 @@ def build_agent(
     pattern = _pattern(settings, model)
     writes = [name for e in tools for name, kind in effects_within(e).items() if kind == "write"]
     return create_agent(
-        model or _model(settings),
+        model or build_model(settings),
         tools,
         system_prompt=settings.system,
         checkpointer=journal,
@@ -64,7 +64,7 @@ def _pattern(settings: Settings, stand_in: BaseChatModel | None) -> Pattern:
     return kind(**{name: value for name, value in given.items() if value and hasattr(kind, name)})
 
 
-def _model(settings: Settings) -> BaseChatModel:
+def build_model(settings: Settings) -> BaseChatModel:
     provider, options = settings.model.partition(":")[0], {}
     # These two set their window themselves.
     if settings.context_tokens and provider == "ollama":
@@ -78,7 +78,7 @@ def _model(settings: Settings) -> BaseChatModel:
 
 def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
     """Sources of facts come first: small models lean towards the top of the list."""
-    own = [each for path in settings.tools for each in load_tools(Path(path).expanduser())]
+    own = [each for path in settings.tools for each in load_tools(Path(path))]
     tools: list[BaseTool] = []
     if settings.data:
         tools += ready_made.sql_tools(
@@ -111,22 +111,26 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
         tools += ready_made.mcp_tools(settings.mcp, trusted=settings.trust_mcp, taken=taken)
     tools += always
     replaced = {each.name for each in own}
-    return _chosen([*own, *(each for each in tools if each.name not in replaced)], settings.only)
+    return _chosen([*own, *(each for each in tools if each.name not in replaced)], settings)
 
 
-def _chosen(tools: list[BaseTool], only: list[str]) -> list[BaseTool]:
-    wanted = ",".join(only).replace(",", " ").split()
+def chosen_names(settings: Settings) -> list[str]:
+    return ",".join(settings.only).replace(",", " ").split()
+
+
+def _chosen(tools: list[BaseTool], settings: Settings) -> list[BaseTool]:
+    wanted = chosen_names(settings)
     names = [each.name for each in tools]
     for name in wanted:
         if name not in names:
             raise SetupError(f"--only names {name!r}, but the tools are: {', '.join(names)}.")
-    return [each for each in tools if each.name in wanted] if only else tools
+    return [each for each in tools if each.name in wanted] if settings.only else tools
 
 
 def load_tools(path: Path) -> list[BaseTool]:
     """A file's list `tools`; else its LangChain tools and its documented public functions."""
     module = _import(path)
-    listed = getattr(module, "tools", None) or getattr(module, "TOOLS", None)
+    listed = getattr(module, "tools", None)
     if not isinstance(listed, list | tuple):
         public = [value for name, value in vars(module).items() if not name.startswith("_")]
         made = [each for each in public if isinstance(each, BaseTool)]
@@ -147,7 +151,7 @@ def load_tools(path: Path) -> list[BaseTool]:
 
 
 def _import(path: Path) -> ModuleType:
-    name = f"thinkact_tools_{path.stem}"
+    path, name = path.expanduser(), f"thinkact_tools_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise SetupError(f"There is no Python file {path}. Check its path.")

@@ -118,6 +118,7 @@ class Desk:
             question = waiting.get(call_id)
             if question is None or decision.get("question") not in (None, question.id):
                 raise Conflict(f"The call {call_id} is not waiting for this decision.")
+            decision = {name: value for name, value in decision.items() if name != "question"}
             check_decision(decision, question, tools_of(self.agent).get(question.value["tool"]))
             answers[question.id] = decision
         work = {"decisions": answers, "run": result.spent.run}

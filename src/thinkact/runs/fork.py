@@ -8,13 +8,13 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
+from thinkact.effects.calls import open_calls
 from thinkact.effects.graph import Graph
 from thinkact.effects.marks import mark_of
 from thinkact.effects.observations import observation
 from thinkact.errors import SetupError
 from thinkact.journal.contract import holding
 from thinkact.journal.saver import Journal
-from thinkact.loop.history import open_calls
 from thinkact.runs.history import first_holding, steps_of
 from thinkact.runs.result import read_result
 from thinkact.text import sendable

@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.checkpoint.base import Checkpoint
 
+from thinkact.effects.calls import EDITED, outcome_of
 from thinkact.effects.marks import note_of
-from thinkact.effects.observations import EDITED, outcome_of
 from thinkact.journal.saver import Journal
 from thinkact.protocols.step import thought_of
 

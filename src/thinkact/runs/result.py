@@ -1,22 +1,23 @@
 """The one shape in which a thread's latest run is reported. It is read from the journal alone."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
-from langgraph.types import Interrupt
 
+from thinkact.effects.calls import calls_in, open_calls
 from thinkact.effects.marks import ending_of
-from thinkact.effects.observations import calls_in
-from thinkact.effects.questions import is_question, question
 from thinkact.errors import SetupError
 from thinkact.journal.contract import lease_on
 from thinkact.journal.saver import Journal
-from thinkact.loop.history import open_calls
 from thinkact.loop.limits import Spent
-from thinkact.models.failures import ModelFailure
+
+if TYPE_CHECKING:
+    from langgraph.types import Interrupt
+
+    from thinkact.models.failures import ModelFailure
 
 Status = Literal["answered", "paused", "stopped", "failed", "running"]
 
@@ -29,14 +30,18 @@ class Result:
     status: Status
     stop_reason: str | None = None
     answer: str | None = None
-    questions: list[Interrupt] = field(default_factory=list)
+    questions: list["Interrupt"] = field(default_factory=list)
     calls: list[dict[str, Any]] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)
     error: str | None = None
-    failure: ModelFailure | None = None
+    failure: "ModelFailure | None" = None
     messages: list[BaseMessage] = field(default_factory=list)
     """Of the whole thread."""
     checkpoint: str | None = None
+
+    @property
+    def first_task(self) -> str:
+        return next((str(each.text) for each in self.messages if each.type == "human"), "")
 
     def as_json(self) -> dict[str, Any]:
         usage = ("model_calls", "input_tokens", "output_tokens")
@@ -84,14 +89,20 @@ def find_result(journal: Journal, thread: str) -> Result | None:
     start = max((n for n, each in enumerate(messages) if isinstance(each, HumanMessage)), default=0)
     result = Result(thread, "running", spent=Spent.in_run(messages), messages=messages)
     result.checkpoint = saved.checkpoint["id"]
-    result.questions = [] if is_running else _questions(journal, thread, saved, messages)
+    writes = {channel: value for _, channel, value in saved.pending_writes or ()}
+    is_paused = False
+    if not is_running and ("__interrupt__" in writes or open_calls(messages)):
+        # Slow to import, and most threads do without.
+        from thinkact.runs.waiting import has_other_pause, questions_in
+
+        result.questions = questions_in(journal, thread, saved, messages)
+        is_paused = bool(result.questions) or has_other_pause(saved)
     waiting = {each.value["call_id"] for each in result.questions}
     result.calls = _calls(messages, start, waiting)
     if is_running:
         return result
-    writes = {channel: value for _, channel, value in saved.pending_writes or ()}
     reason = _stop_reason(saved, messages)
-    if result.questions or any(not is_question(each) for each in _interrupts(saved)):
+    if is_paused:
         result.status = "paused"
     elif reason:
         result.stop_reason, result.answer = reason, str(messages[-1].text)
@@ -111,37 +122,6 @@ def _stop_reason(saved: CheckpointTuple, messages: list[BaseMessage]) -> str | N
         ended: str | None = saved.checkpoint["channel_values"].get("stop_reason")
         return ended
     return None
-
-
-def _interrupts(saved: CheckpointTuple) -> list[Interrupt]:
-    writes = saved.pending_writes or []
-    finished = {task for task, channel, _ in writes if not channel.startswith("__")}
-    raised = (
-        value
-        for task, channel, value in writes
-        if channel == "__interrupt__" and task not in finished
-    )
-    return [each for value in raised for each in value]
-
-
-def _questions(
-    journal: Journal, thread: str, saved: CheckpointTuple, messages: list[BaseMessage]
-) -> list[Interrupt]:
-    """The ledger has the last word: after a crash the checkpoint's questions can be out of date."""
-    asked = {each.value["call_id"]: each for each in _interrupts(saved) if is_question(each)}
-    questions = []
-    due = [str(call["id"]) for call in open_calls(messages)]
-    # A nested agent's calls are not among the messages.
-    inside = [each.call_id for each in journal.ledger.unknown(thread)] if due else []
-    for call_id in dict.fromkeys([*due, *asked, *inside]):
-        for effect in journal.ledger.of_call(thread, call_id)[-1:]:
-            if effect.is_unknown:
-                questions.append(question(effect, "unknown_outcome"))
-            elif call_id in asked and effect.status in ("waiting", "approved"):
-                reason = asked[call_id].value["reason"]
-                if effect.status == "waiting" or reason != "approval":
-                    questions.append(asked[call_id])
-    return questions
 
 
 def _calls(messages: list[BaseMessage], start: int, waiting: set[str]) -> list[dict[str, Any]]:

@@ -63,6 +63,7 @@ class Runner:
             answers = self._addressed(before, decisions)
             if not answers and before.answer is not None:
                 return before
+        self.first_task = self.first_task or before.first_task
         agent = self.agent
         with holding(self.journal.locks, self.thread):
             answers = self._addressed(read_result(self.journal, self.thread), decisions)

@@ -14,6 +14,8 @@ from thinkact.errors import SetupError
 from thinkact.text import without_secrets
 
 CONFIG_FILE = Path("thinkact.toml")
+OTHER_VARIABLES = ("home", "models", "api_keys", "prefix_cache", "debug", "engine_log")
+"""Read from the environment only, where they are used."""
 _NOT_THE_THREADS = {"journal", "yes", "smtp_password"}
 PATHS = ("data", "tools", "workdir", "outbox", "docs", "mcp")
 # Giving one of these replaces the other, wherever that was set.

@@ -71,7 +71,7 @@ def _decision(entry: ag.ResumeEntry) -> dict[str, Any]:
     if payload.get("approved") is True and "type" not in payload:
         edited = payload.get("editedArgs")
         return {"type": "edit", "arguments": edited} if edited else {"type": "approve"}
-    return payload
+    return {name: value for name, value in payload.items() if name != "approved"}
 
 
 async def _run(desk: Desk, thread: str, run: str, after: int) -> AsyncIterator[dict[str, str]]:

@@ -51,9 +51,9 @@ class Hosting:
                 f"Anyone could use the agent's tools at {self.host}. "
                 'Set THINKACT_API_KEYS="user:key,..." first, or leave out --host.'
             )
-        if not self.works and "postgres" not in self.settings.journal_location.partition("://")[0]:
-            raise SetupError("--no-worker needs a postgresql:// journal, which workers can share.")
         with open_journal(self.settings.journal_location) as journal, self._socket() as listener:
+            if not self.works and journal.database.path:
+                raise SetupError("--no-worker needs a postgresql:// journal, which workers share.")
             if not self.serves and journal.database.path:
                 raise SetupError(
                     "A worker needs a postgresql:// journal. With SQLite, serve does the work."

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from thinkact.growth import shared_start
 from thinkact.runs.desk import Desk, NotFound
 from thinkact.runs.history import numbered, steps_of
 from thinkact.runs.progress import Standing, settled
@@ -116,8 +117,7 @@ def compare(desk: UsersDesk, thread: InPath, other: str = "") -> Response:
         return _thread_page(desk, "compare", standing, sides=[], shared=[])
     results = [desk.standing(other).result, standing.result]
     left, right = (numbered(each.messages) for each in results)
-    same = [_gist(one) == _gist(two) for one, two in zip(left, right, strict=False)]
-    shared = same.index(False) if False in same else len(same)
+    shared = shared_start(left, right, lambda one, two: _gist(one) == _gist(two))
     sides = [(results[0], left[shared:]), (results[1], right[shared:])]
     return _thread_page(desk, "compare", standing, sides=sides, shared=left[:shared])
 

@@ -32,6 +32,7 @@ class Decision(_Closed):
     type: Literal["approve", "edit", "reject", "done", "retry"]
     arguments: dict[str, Any] | None = Field(None, description="All of them, for an edit.")
     reason: str | None = Field(None, description="For the model.")
+    result: str | None = Field(None, description="What a call that is done gave.")
     question: str | None = Field(None, description="Binds it to one entry of the inbox.")
 
 

@@ -7,7 +7,7 @@ from thinkact.errors import missing_extra
 _MODULES = {
     "docs": ("lxml", "pypdf", "Stemmer"),
     "mcp": ("mcp",),
-    "web": ("ddgs", "httpx2", "lxml", "pypdf", "Stemmer", "trafilatura"),
+    "web": ("ddgs", "lxml", "pypdf", "Stemmer", "trafilatura"),
 }
 
 

@@ -48,7 +48,7 @@ def email_tool(
 
     `allowed` limits the recipients to these addresses and "@domain"s.
     """
-    if (smtp is None) == (outbox is None):
+    if bool(smtp) == bool(outbox):
         raise SetupError("Mail goes either to an SMTP server or to an outbox folder. Give one.")
     post = _Server.at(smtp, password) if smtp else _Outbox.at(Path(outbox or "."))
     login = post.user if isinstance(post, _Server) and "@" in post.user else ""
@@ -79,6 +79,11 @@ def email_tool(
         return sent + "".join(f" Not sent to {each}: {why}." for each, why in refused.items())
 
     return send_email
+
+
+def check_login(smtp: str, password: str | None) -> None:
+    """Connect and log in as for a mail, and send none."""
+    _Server.at(smtp, password).check()
 
 
 def _permitted(allowed: Collection[str]) -> set[str]:
@@ -212,6 +217,15 @@ class _Server:
                 with suppress(OSError):
                     link.quit()
                 link.close()
+
+    def check(self) -> None:
+        try:
+            with self._connect() as link:
+                self._secure_and_log_in(link)
+        except (OSError, UnicodeError) as error:
+            raise SetupError(
+                f"No mail can go: {self._explain(error)}. Check --smtp and THINKACT_SMTP_PASSWORD."
+            ) from None
 
     def _connect(self) -> smtplib.SMTP:
         # Given, or smtplib would look this machine's name up in the DNS.

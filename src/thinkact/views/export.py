@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from thinkact.growth import shared_start
 from thinkact.journal.saver import Journal
 from thinkact.runs.history import numbered
 from thinkact.runs.result import Result
@@ -22,9 +23,7 @@ def trace_html(journal: Journal, thread: str, result: Result, runs: list[Span]) 
         if prompt := journal.spans.prompt(thread, span.id or 0):
             whole = prompt_json(prompt)
             # Each prompt in full would make the file grow with the square of the thread.
-            pairs = zip(earlier["messages"], whole["messages"], strict=False)
-            same = [one == other for one, other in pairs]
-            shared = same.index(False) if False in same else len(same)
+            shared = shared_start(earlier["messages"], whole["messages"])
             options = {} if whole["options"] == earlier["options"] else whole["options"]
             news = {**whole, "messages": whole["messages"][shared:], "options": options}
             prompts.append((span, shared, news))

@@ -3,11 +3,13 @@
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 from langchain_core.tools import ToolException
 
 from tests.tools.sql.test_queries import asker
 from thinkact.protocols.step import BETTER_QUERY
+from thinkact.tools import sql_tools
 
 
 def proposal(ask, query):
@@ -78,3 +80,35 @@ def test_a_join_goes_through_other_tables_but_never_picks_one_of_two_ways(tmp_pa
     ask = asker(tmp_path / "trips.db")
     assert ask(proposal(ask, "SELECT owner FROM trips")) == "1 row:\nowner = Blue"
     assert not proposal(ask, "SELECT town FROM trips")
+
+
+KEYED = """
+CREATE TABLE {0}products (id INTEGER PRIMARY KEY, code INTEGER UNIQUE, title TEXT);
+CREATE TABLE {0}sales (code INTEGER REFERENCES {0}products(code), units INTEGER);
+INSERT INTO {0}products VALUES (1, 2, 'Pen'), (2, 1, 'Ink');
+INSERT INTO {0}sales VALUES (1, 7);
+"""
+
+
+@pytest.mark.parametrize("schema", ["", "shop."])
+def test_a_join_follows_a_key_that_is_not_the_primary_one(schema, tmp_path, postgres_url):
+    source = postgres_url if schema else tmp_path / "keyed.db"
+    with closing(psycopg.connect(source) if schema else sqlite3.connect(source)) as connection:
+        run = connection.execute if schema else connection.executescript
+        run("CREATE SCHEMA shop;" * bool(schema) + KEYED.format(schema))
+        connection.commit()
+    ask = asker(source)
+    assert ask(proposal(ask, f"SELECT title FROM {schema}sales")) == "1 row:\ntitle = Ink"
+
+
+@pytest.mark.parametrize("name", ["interrupted", "readonly"])
+def test_a_name_in_the_query_is_not_taken_for_the_error(ask, name):
+    with pytest.raises(ToolException, match=f"no column {name}"):
+        ask(f"SELECT {name} FROM orders")
+
+
+def test_a_table_that_is_made_from_a_query_becomes_known(superuser_shop):
+    run_sql, write_sql = sql_tools(*superuser_shop, writable=True)
+    write_sql.invoke("CREATE TABLE archive AS SELECT * FROM orders")
+    with pytest.raises(ToolException, match=r"nearest are:\narchive\("):
+        run_sql.invoke("SELECT * FROM archives")

@@ -9,7 +9,7 @@ from thinkact.protocols.addresses import given_addresses
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.small.grounding import invented_numbers
 from thinkact.protocols.small.work import OUTLINE, PLAN, Work
-from thinkact.protocols.step import Visible, check_answer, rewritten
+from thinkact.protocols.step import NO_TABLE, ONE_ROW, ROWS_HEAD, Visible, check_answer, rewritten
 from thinkact.protocols.transcript import plain_turns
 
 _REPORT = "Using these results, reply to me in plain words."
@@ -18,7 +18,7 @@ _NOTHING = "Tell me in one sentence that no such record was found."
 _FROM_MEMORY = "\n\n(This is not from your data, which has no table {}.)"
 _UNFOUNDED = "\n\n(No result holds {}. Do not rely on that.)"
 _UNCHANGED = "\n\n(Nothing was sent or changed.)"
-_NO_TABLE = re.compile(r"Error: there is no table (\S+)\. ")
+_NO_TABLE = re.compile(rf"Error: {NO_TABLE} (\S+)\. ")
 # It sometimes says that it cannot do what has just been done. The results then speak instead.
 _DENIAL = re.compile(r"\s*((I'm |I am )?sorry|as an AI)", re.IGNORECASE)
 _LIST_STARTS = [f"\n{each}" for each in ("1.", "- ", "* ", "|")]
@@ -97,4 +97,5 @@ def _rows(work: Work) -> str:
     """The last result, if it is a query's and has several rows."""
     if len(last := work.last_results) != 1 or not work.is_query(last[0].name):
         return ""
-    return str(last[0].text) if re.match(r"(At least )?[\d,]+ rows.*:\n", last[0].text) else ""
+    text = str(last[0].text)
+    return text if re.match(f"{ROWS_HEAD}\n", text) and not text.startswith(ONE_ROW) else ""

@@ -8,12 +8,13 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.messages.tool import ToolCall
 
 from thinkact.flow import Flow
+from thinkact.models.wire import ENDS_FIXED_START
 from thinkact.protocols.addresses import is_address
 from thinkact.protocols.asking import Asker
 from thinkact.protocols.schemas import ToolSchema
 from thinkact.protocols.small.calls import ask_tool
 from thinkact.protocols.small.work import OUTLINE, Work
-from thinkact.protocols.step import Visible, was_cut
+from thinkact.protocols.step import ONE_ROW, Visible, was_cut
 
 ONE_STEP = "one_step"
 """In the metadata of a request that has been split already."""
@@ -51,7 +52,7 @@ _EXAMPLES = {
     ],
 }
 _NUMBERED = re.compile(r"^\d+\. (.+)$", re.MULTILINE)
-_ONE_FIGURE = re.compile(r"\A1 row:\n[^=\n]+\) = (.*)\Z")
+_ONE_FIGURE = re.compile(rf"\A{ONE_ROW}[^=\n]+\) = (.*)\Z")
 # An address or a file's name.
 _TARGET = re.compile(r"[\w+/-][\w.+/@-]*[@.][^\W\d]+")
 
@@ -128,7 +129,8 @@ class Outline:
 
 
 def _takes_an_address(tool: ToolSchema) -> bool:
-    forms = (f for e in tool.properties.values() for f in (e, e.get("items"), *e.get("anyOf", ())))
+    fields = (each for each in tool.properties.values() if isinstance(each, dict))
+    forms = (f for e in fields for f in (e, e.get("items"), *e.get("anyOf", ())))
     return any(isinstance(each, dict) and each.get("format") == "email" for each in forms)
 
 
@@ -169,6 +171,7 @@ def splitting_prompt(request: str) -> list[BaseMessage]:
     for example, steps in _EXAMPLES.items():
         listed = "\n".join(f"{number}. {each}" for number, each in enumerate(steps, 1))
         turns += [HumanMessage(example), AIMessage(listed)]
+    turns[-1].response_metadata[ENDS_FIXED_START] = True
     return [*turns, HumanMessage(request)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.messages.tool import ToolCall
 
-from thinkact.protocols.step import Step
+from thinkact.protocols.step import NO_ROWS, Step
 
 OUTLINE = "outline"
 PLAN = "planned_tools"
@@ -48,7 +48,7 @@ class Work:
     @property
     def found_nothing(self) -> bool:
         results = self.last_results
-        return bool(results) and all(each.text.startswith("0 rows") for each in results)
+        return bool(results) and all(each.text.startswith(NO_ROWS) for each in results)
 
     def has_made(self, call: ToolCall) -> bool:
         return any((e["name"], e["args"]) == (call["name"], call["args"]) for e in self.calls)

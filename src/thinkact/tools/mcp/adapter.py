@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Callable
 from typing import Any
 
 from langchain_core.tools import BaseTool, ToolException
@@ -10,6 +9,7 @@ from mcp import types
 
 from thinkact.effects.declare import Declared, kind_of, tool
 from thinkact.errors import OutcomeUnknown
+from thinkact.text import in_strings
 from thinkact.tools.mcp.server import Server, submit
 
 
@@ -40,7 +40,7 @@ class _Remote(BaseTool):
 
 def adapted(server: Server, listed: types.Tool, name: str, is_trusted: bool) -> BaseTool:
     masked = server.config.masked
-    schema = _masked_strings(listed.input_schema, masked)
+    schema = in_strings(listed.input_schema, masked, keys=False)
     remote = _Remote(
         name=name,
         description=masked(listed.description or listed.title or name).strip(),
@@ -49,14 +49,6 @@ def adapted(server: Server, listed: types.Tool, name: str, is_trusted: bool) -> 
         remote_name=listed.name,
     )
     return tool(remote, effect=_effect(listed.annotations if is_trusted else None))
-
-
-def _masked_strings(value: Any, masked: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked_strings(each, masked) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_masked_strings(each, masked) for each in value]
-    return masked(value) if isinstance(value, str) else value
 
 
 def _effect(hints: types.ToolAnnotations | None) -> Declared:

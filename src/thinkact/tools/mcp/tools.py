@@ -1,7 +1,6 @@
 """From an `mcpServers` file to tools."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from langchain_core.tools import BaseTool
 
 from thinkact.errors import SetupError
+from thinkact.text import tool_name
 from thinkact.tools.extras import require
 from thinkact.tools.mcp.config import read_servers
 
@@ -35,19 +35,14 @@ def mcp_tools(
 
     starting = [(server, submit(server.tools())) for server in map(server_for, configs)]
     listed = [(server, each) for server, tools in starting for each in tools.result()]
-    uses = Counter([*taken, *(_accepted(each.name) for _, each in listed)])
+    uses = Counter([*taken, *(tool_name(each.name) for _, each in listed)])
     made: dict[str, BaseTool] = {}
     for server, each in listed:
-        name = _accepted(each.name)
+        name = tool_name(each.name)
         if uses[name] > 1:
-            name = _free(_accepted(f"{server.config.name}_{name}"), {*uses, *made})
+            name = _free(tool_name(f"{server.config.name}_{name}"), {*uses, *made})
         made[name] = adapted(server, each, name, server.config.name in trusted)
     return list(made.values())
-
-
-def _accepted(name: str) -> str:
-    """As every provider takes it."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME] or "_"
 
 
 def _free(name: str, used: set[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import sqlglot
 from sqlglot import exp
 
+from thinkact.protocols.step import NO_TABLE
 from thinkact.text import one_line
 from thinkact.tools.sql.catalog import Column, Table, describe, likeness, quoted
 
@@ -41,6 +42,15 @@ def named_in(query: str, tables: Sequence[Table]) -> list[Table]:
 def advise(
     error: str, query: str, tables: Sequence[Table], seconds: float, is_writing: bool = False
 ) -> str:
+    # The query's own words must not be taken for the database's, so names are looked at first.
+    error = re.split(r"\n\s*(?:LINE |QUERY:|CONTEXT:|Candidate functions)", error)[0]
+    if found := _NO_TABLE.search(error):
+        name = _last_part(found)
+        nearest = sorted(tables, key=lambda table: -likeness(name, table.name))[:_TABLES_SHOWN]
+        listed = "\n".join(describe(table, 0) for table in nearest)
+        return f"{NO_TABLE} {name}. The nearest are:\n{listed}"
+    if found := _NO_COLUMN.search(error):
+        return _about_column(_last_part(found), named_in(query, tables), tables)
     if _STOPPED.search(error):
         return (
             f"the query was stopped after {seconds:g} s. Make it simpler, or bound its recursion."
@@ -49,14 +59,7 @@ def advise(
         return "give one statement at a time. None of these was run."
     if _NOT_READING.search(error) and not is_writing:
         return "this tool only reads the tables: write one SELECT query. Nothing was changed."
-    if found := _NO_TABLE.search(error):
-        name = _last_part(found)
-        nearest = sorted(tables, key=lambda table: -likeness(name, table.name))[:_TABLES_SHOWN]
-        listed = "\n".join(describe(table, 0) for table in nearest)
-        return f"there is no table {name}. The nearest are:\n{listed}"
-    if found := _NO_COLUMN.search(error):
-        return _about_column(_last_part(found), named_in(query, tables), tables)
-    return one_line(re.split(r"\n\s*(?:LINE |QUERY:|CONTEXT:|Candidate functions)", error)[0])
+    return one_line(error)
 
 
 def _last_part(found: re.Match[str]) -> str:

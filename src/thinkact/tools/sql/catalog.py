@@ -23,6 +23,8 @@ class Column:
     type: str
     is_key: bool = False
     refers_to: str = ""
+    """As the model is shown it, which leaves out a column that is named like this one."""
+    target_column: str | None = None
     samples: list[Any] = field(default_factory=list)
     """Its distinct values in the table's first rows."""
     unit: str = ""
@@ -30,6 +32,12 @@ class Column:
     """Goes with every result that uses the column."""
     doubt: str = ""
     """Why the column cannot be used until the user says more."""
+
+    def refer_to(self, table: str, column: str | None, schema: str | None = None) -> None:
+        """No column means the table's primary key."""
+        self.refers_to = ".".join(map(quoted, filter(None, (schema, table))))
+        self.refers_to += f"({quoted(column)})" if column and column != self.name else ""
+        self.target_column = column
 
 
 @dataclass(eq=False)
@@ -42,9 +50,12 @@ class Table:
     """None until the samples have been taken."""
 
     @property
+    def bare_name(self) -> str:
+        return self.name.removeprefix(f"{self.schema}.") if self.schema else self.name
+
+    @property
     def sql_name(self) -> str:
-        parts = (self.schema, self.name[len(self.schema) + 1 :]) if self.schema else (self.name,)
-        return ".".join(map(quoted, parts))
+        return ".".join(map(quoted, filter(None, (self.schema, self.bare_name))))
 
     def select_all(self, most_rows: int | None = None) -> str:
         columns = ", ".join(identifier(each.name) for each in self.columns)
@@ -103,7 +114,7 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def type_name(declared: str) -> str:
+def sql_type(declared: str) -> str:
     name = declared.upper().partition("(")[0].strip()
     return "TEXT" if "CHAR" in name or "CLOB" in name else name
 

@@ -11,7 +11,6 @@ from thinkact.tools.sql.catalog import (
     Table,
     describe,
     likeness,
-    quoted,
 )
 
 # A small model on a CPU reads about a hundred characters a second.
@@ -33,7 +32,7 @@ def relevant_part(source: Source, topic: str) -> str:
     ranked = [table for _, table in sorted(scored, key=lambda each: -each[0])]
     matching = ranked[: sum(score > 0 for score, _ in scored)]
     targets = {c.refers_to.partition("(")[0] for table in matching[:2] for c in table.columns}
-    linked = [table for table in ranked if quoted(table.name) in targets]
+    linked = [table for table in ranked if table.sql_name in targets]
     shown: list[Table] = []
     for table in (*matching[:2], *linked, *matching[2:]):
         if table not in shown and (not shown or len(_listed([*shown, table], 0)) < ROOM / 2):

@@ -142,18 +142,16 @@ def _only_path(sources: _Sources, wanted: list[Table], tables: Sequence[Table]) 
 
 
 def _links(tables: Sequence[Table]) -> Iterator[_Link]:
-    keys = {
-        f"{quoted(table.name)}({quoted(column.name)})".casefold(): (table, column.name)
-        for table in tables
-        for column in table.columns
-    }
+    keys: dict[tuple[str, str], tuple[Table, str]] = {}
     for table in tables:
-        # A reference that names no column is to the primary key.
+        name = table.sql_name.casefold()
+        keys |= {(name, each.name.casefold()): (table, each.name) for each in table.columns}
         if primary := _primary_key(table):
-            keys[quoted(table.name).casefold()] = table, primary
+            keys[name, ""] = table, primary
     for table in tables:
         for column in table.columns:
-            if target := keys.get(column.refers_to.casefold()):
+            far = column.refers_to.removesuffix(f"({quoted(column.target_column or '')})")
+            if target := keys.get((far.casefold(), (column.target_column or "").casefold())):
                 yield _Link(table, column.name, *target, near_is_referred_to=False)
                 yield _Link(*target, table, column.name, near_is_referred_to=True)
 
@@ -165,7 +163,7 @@ def _primary_key(table: Table) -> str | None:
 
 def _join(select: exp.Select, sources: _Sources, link: _Link, side: str | None) -> None:
     alias = next(name for name, table in sources.items() if table is link.near)
-    name = link.far.name.removeprefix(f"{link.far.schema}.")
+    name = link.far.bare_name
     own = exp.column(_identifier(link.own), _identifier(alias))
     theirs = exp.column(_identifier(link.theirs), _identifier(name))
     table = exp.table_(_identifier(name), link.far.schema and _identifier(link.far.schema))

@@ -5,6 +5,7 @@ import re
 import time
 from typing import Any
 
+from thinkact.protocols.step import NO_ROWS, ONE_ROW, ROWS_HEAD
 from thinkact.text import counted, shorten
 from thinkact.tools.sql.catalog import Rows
 
@@ -31,12 +32,12 @@ def gather(cursor: Any, most_rows: int) -> Rows:
 def written(result: Rows) -> str:
     header = " | ".join(result.columns)
     if not result.rows:
-        return f"0 rows (columns: {header})" if header else "0 rows"
+        return f"{NO_ROWS} (columns: {header})" if header else NO_ROWS
     if result.total == 1:
         # Small models take a lone number under a heading for the count of rows.
         room = max(_CELL_CHARS, _MOST_CHARS // len(result.columns))
         pairs = zip(result.columns, result.rows[0], strict=True)
-        return "1 row:\n" + "\n".join(f"{name} = {_cell(value, room)}" for name, value in pairs)
+        return ONE_ROW + "\n".join(f"{name} = {_cell(value, room)}" for name, value in pairs)
     lines: list[str] = []
     size = len(header)
     for row in result.rows:
@@ -54,7 +55,7 @@ def written(result: Rows) -> str:
 def read_back(text: str) -> dict[str, Any] | None:
     """The table in a `written` result, for showing it to a person."""
     head, *lines = text.split("\n")
-    if not lines or not re.fullmatch(r"(At least )?[\d,]+ rows?\b.*:", head):
+    if not lines or not re.fullmatch(ROWS_HEAD, head):
         return None
     notes = [head[:-1]]
     while len(lines) > 1 and lines[-1].startswith("Note: "):

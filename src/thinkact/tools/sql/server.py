@@ -10,7 +10,7 @@ from sqlalchemy.engine.reflection import ObjectKind
 
 from thinkact.errors import OutcomeUnknown, SetupError
 from thinkact.text import one_line, without_secrets
-from thinkact.tools.sql.catalog import Column, QueryFailed, Table, quoted, type_name
+from thinkact.tools.sql.catalog import Column, QueryFailed, Table, sql_type
 
 
 class Server:
@@ -75,8 +75,7 @@ class Server:
 
 def _select(table: Table) -> Any:
     columns: list[sa.Column[Any]] = [sa.Column(each.name) for each in table.columns]
-    name = table.name.removeprefix(f"{table.schema}.") if table.schema else table.name
-    return sa.Table(name, sa.MetaData(), *columns, schema=table.schema).select()
+    return sa.Table(table.bare_name, sa.MetaData(), *columns, schema=table.schema).select()
 
 
 def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[Table]:
@@ -84,21 +83,13 @@ def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[Table]:
     links = inspector.get_multi_foreign_keys(schema)
     for place, found in inspector.get_multi_columns(schema, kind=ObjectKind.ANY).items():
         key = keys[place]["constrained_columns"] if place in keys else []
-        targets = {
-            column: quoted(link["referred_table"]) + f"({quoted(target)})" * (target != column)
-            for link in links.get(place, ())
-            for column, target in zip(
-                link["constrained_columns"], link["referred_columns"], strict=False
-            )
+        columns = {
+            e["name"]: Column(e["name"], sql_type(type(e["type"]).__name__), e["name"] in key)
+            for e in found
         }
-        columns = [
-            Column(
-                each["name"],
-                type_name(type(each["type"]).__name__),
-                each["name"] in key,
-                targets.get(each["name"], ""),
-            )
-            for each in found
-        ]
+        for link in links.get(place, ()):
+            pairs = zip(link["constrained_columns"], link["referred_columns"], strict=False)
+            for own, target in (each for each in pairs if each[0] in columns):
+                columns[own].refer_to(link["referred_table"], target, link["referred_schema"])
         if columns:
-            yield Table(".".join(filter(None, place)), columns, schema)
+            yield Table(".".join(filter(None, place)), list(columns.values()), schema)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from thinkact.errors import SetupError
-from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, Table, quoted, type_name
+from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, Table, sql_type
 from thinkact.tools.sql.results import gather
 
 HEADER = b"SQLite format 3\0"
@@ -107,20 +107,16 @@ def _tables(connection: sqlite3.Connection) -> list[Table]:
     tables = []
     for (name,) in names.fetchall():
         try:
-            links = {
-                column: quoted(target) + (f"({quoted(key)})" if key and key != column else "")
-                for column, target, key in connection.execute(
-                    'SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)', [name]
-                )
-            }
+            links = connection.execute(
+                'SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)', [name]
+            ).fetchall()
             found = connection.execute(
                 "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1", [name]
             ).fetchall()
         except sqlite3.OperationalError:
             continue  # A broken view, or a virtual table whose module is not here.
-        columns = [
-            Column(column, type_name(declared), bool(is_key), links.get(column, ""))
-            for column, declared, is_key in found
-        ]
-        tables.append(Table(name, columns))
+        columns = {each: Column(each, sql_type(kind), bool(is_key)) for each, kind, is_key in found}
+        for column, target, key in (each for each in links if each[0] in columns):
+            columns[column].refer_to(target, key)
+        tables.append(Table(name, list(columns.values())))
     return tables

@@ -1,6 +1,7 @@
 """`run_sql`, and beside it `find_tables` and `write_sql` where they are called for."""
 
 import os
+import re
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -119,10 +120,9 @@ def _write_sql(database: Database, seconds: float) -> BaseTool:
         except QueryFailed as error:
             said = advise(str(error), statement, database.tables, seconds, is_writing=True)
             raise ToolException(f"{said}\nNothing was changed.") from None
-        if changed >= 0:
-            return f"Committed: {counted(changed, 'row')} changed."
-        with suppress(QueryFailed):
-            database.refresh()
-        return "Committed."
+        if not re.match(r"(?i)\s*(insert|update|delete)\b", statement):
+            with suppress(QueryFailed):
+                database.refresh()
+        return f"Committed: {counted(changed, 'row')} changed." if changed >= 0 else "Committed."
 
     return write_sql

@@ -44,7 +44,7 @@ class Workbench:
     def read(self, query: str, most_rows: int, seconds: float) -> Rows:
         try:
             with self._lock:
-                if self._stamps != self._file_stamps():
+                if self._stamps != self._source_stamps():
                     self._load()
                 for table in named_in(query, [t for t in self.tables if t.name in self._origins]):
                     self._copy(table, seconds)
@@ -60,12 +60,14 @@ class Workbench:
             return database.sample(original, most_rows)
         return self.read(table.select_all(most_rows), most_rows, 5).rows
 
-    def _file_stamps(self) -> list[tuple[int, int] | None]:
+    def _source_stamps(self) -> list[object]:
         found = [each.stat() if each.exists() else None for each in self._files]
-        return [each and (each.st_mtime_ns, each.st_size) for each in found]
+        tables = (table for database in self._databases for table in database.tables)
+        shapes = [(table.name, [each.name for each in table.columns]) for table in tables]
+        return [*(each and (each.st_mtime_ns, each.st_size) for each in found), *shapes]
 
     def _load(self) -> None:
-        stamps = self._file_stamps()
+        stamps = self._source_stamps()
         taken: set[str] = set()
         spill = tempfile.mkdtemp(dir=self._scratch)
         duck = duckdb.connect(config={**_SETTINGS, "temp_directory": spill})

@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.effects.declare import tool
 from thinkact.errors import SetupError
 from thinkact.text import one_line
-from thinkact.tools.web.service import TOOL_SECONDS, Busy, Service, language_of, words
+from thinkact.tools.web.service import TOOL_SECONDS, Busy, Service, guessed_language, words
 
 MOST_RESULTS = 10
 # Named, since the first engines of ddgs's own choice are encyclopedias that ignore recency.
@@ -88,7 +88,7 @@ def _ddgs(service: Service, request: _Request) -> _Results:
         try:
             return DDGS().text(
                 query,
-                region=request.region or _HOME_REGIONS[language_of(request.query)],
+                region=request.region or _HOME_REGIONS[guessed_language(request.query)],
                 timelimit=request.recency[0] if is_dated else None,
                 max_results=request.count,
                 backend=_DATED_ENGINES if is_dated else _ENGINES,

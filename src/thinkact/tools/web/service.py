@@ -92,7 +92,7 @@ def _seconds(retry_after: str) -> float:
     return 0
 
 
-def language_of(text: str) -> str:
+def guessed_language(text: str) -> str:
     """A guess from the script alone."""
     scripts = {"ja": "[\u3040-\u30ff]", "zh": "[\u4e00-\u9fff]", "ru": "[а-яА-Я]"}
     return next((code for code, letters in scripts.items() if re.search(letters, text)), "en")

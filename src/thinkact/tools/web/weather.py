@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.effects.declare import tool
 from thinkact.tools.prose import folded
-from thinkact.tools.web.service import TOOL_SECONDS, Service, language_of, words
+from thinkact.tools.web.service import TOOL_SECONDS, Service, guessed_language, words
 
 MOST_DAYS = 16
 _CURRENT = "weather_code,temperature_2m,wind_speed_10m,relative_humidity_2m"
@@ -76,7 +76,7 @@ def weather_tool(
 
 def _locate(service: Service, url: str, place: str) -> _Place:
     def named(name: str, count: int) -> list[_Place]:
-        params = {"name": name, "count": count, "language": language_of(name)}
+        params = {"name": name, "count": count, "language": guessed_language(name)}
         return service.get(url, params, _read_places)
 
     if found := named(place, 1):

@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.effects.declare import tool
 from thinkact.text import one_line
 from thinkact.tools.prose import folded, look_up, sentences
-from thinkact.tools.web.service import TOOL_SECONDS, Busy, Service, language_of, words
+from thinkact.tools.web.service import TOOL_SECONDS, Busy, Service, guessed_language, words
 
 _SHOWN = 5
 _LONGEST_OPENING = 1200
@@ -25,7 +25,7 @@ def wikipedia_tools(api: str = "https://{language}.wikipedia.org/w/api.php") -> 
     service = Service("Wikipedia")
 
     def find(title: str, language: str) -> _Article | str:
-        language = language.strip().lower() or language_of(title)
+        language = language.strip().lower() or guessed_language(title)
         if not re.fullmatch("[a-z]{2,3}(-[a-z]{2,9}){0,2}|simple", language):
             raise ToolException("give the language as a code such as en, ru or zh.")
         return _Wiki(service, api.replace("{language}", language)).find(words(title, "a title"))

@@ -56,9 +56,8 @@ class Plan:
     """Why the column cannot be used until the user says more."""
     remark: str = ""
 
-    def best(self, without: str | None = None) -> Fit | None:
-        allowed = [fit for fit in self.fits if fit.reading.convention != without]
-        return max(allowed, key=lambda fit: fit.cells, default=None)
+    def best(self) -> Fit | None:
+        return max(self.fits, key=lambda fit: fit.cells, default=None)
 
     def rival_of(self, fit: Fit) -> Fit | None:
         opposite = _RIVALS.get(fit.reading.convention)

@@ -13,13 +13,13 @@ from typing import IO, Any
 
 from thinkact.text import counted, one_line
 from thinkact.tools.encodings import encoding_of
-from thinkact.tools.sql.files.layout import HEAD_ROWS, find_layout, kind_of
+from thinkact.tools.sql.files.layout import HEAD_ROWS, cell_kind, find_layout
 from thinkact.tools.sql.files.sheet import (
     LONGEST_LINE,
+    BadFile,
     Hints,
     Row,
     Sheet,
-    Unreadable,
     new_file,
     write_rows,
 )
@@ -35,9 +35,7 @@ def opened(path: Path, hints: Hints, remarks: list[str]) -> Iterator[TextIOWrapp
     if hints.encoding and encoding not in ("utf-8-sig", "utf-16", "utf-32"):
         encoding = hints.encoding
     elif encoding is None:
-        raise Unreadable(
-            "it is not text. Give a SQLite, CSV, TSV, Excel, JSON Lines or Parquet file"
-        )
+        raise BadFile("it is not text. Give a SQLite, CSV, TSV, Excel, JSON Lines or Parquet file")
     elif not encoding.startswith("utf"):
         remarks.append(f"read as {encoding}; if its letters look wrong, give --encoding")
     try:
@@ -46,7 +44,7 @@ def opened(path: Path, hints: Hints, remarks: list[str]) -> Iterator[TextIOWrapp
     except UnicodeError:
         with path.open(encoding=encoding, errors="replace") as file:
             line = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
-        raise Unreadable(
+        raise BadFile(
             f"line {line} is not valid {encoding}. Mend it, or name the encoding with --encoding"
         ) from None
 
@@ -92,7 +90,7 @@ def _first_lines(file: IO[str]) -> list[str]:
     lines: list[str] = []
     while len(lines) < 5 * HEAD_ROWS and (line := file.readline(LONGEST_LINE)):
         if len(line) == LONGEST_LINE:
-            raise Unreadable(f"line {len(lines) + 1} is longer than {LONGEST_LINE:,} characters")
+            raise BadFile(f"line {len(lines) + 1} is longer than {LONGEST_LINE:,} characters")
         lines.append(line)
     return lines
 
@@ -109,10 +107,10 @@ def _separator(lines: list[str]) -> str:
             return 0, 0
         width, count = max(widths.items(), key=lambda each: each[::-1])
         first = next(row for row in rows if len(row) == width)
-        splits_a_number = len(rows[0]) == 1 and kind_of(separator.join(first)) == "number"
+        splits_a_number = len(rows[0]) == 1 and cell_kind(separator.join(first)) == "number"
         if splits_a_number or (len(rows[0]) == 1 and count < len(rows) / 4):
             return 0, 0
-        return count, sum(kind_of(cell) == "text" for cell in first)
+        return count, sum(cell_kind(cell) == "text" for cell in first)
 
     best = max(_SEPARATORS, key=fit)
     # One column: a separator that it does not use keeps its cells whole.
@@ -127,7 +125,7 @@ def _even_rows(
     try:
         for row in reader:
             if "".join(row[width:]).strip():
-                raise Unreadable(
+                raise BadFile(
                     f"line {line} has {len(row)} cells, and the header has {width}: "
                     f"{one_line(separator.join(row), 60)!r}. "
                     f"Put quotes round any value that holds {separator!r}"
@@ -137,7 +135,7 @@ def _even_rows(
             yield row[:width] + [""] * (width - len(row))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
-        raise Unreadable(
+        raise BadFile(
             f"the quotes from line {line} on do not pair up ({error}). "
             'A quote inside a value is written twice: ""'
         ) from None

@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from thinkact.text import counted
 from thinkact.tools.sql.files.layout import HEAD_ROWS, find_layout
-from thinkact.tools.sql.files.sheet import Sheet, Unreadable, write_rows
+from thinkact.tools.sql.files.sheet import BadFile, Sheet, write_rows
 
 _MOST_UNPACKED_BYTES = 2_000_000_000
 _MOST_CELLS = 50_000_000
@@ -34,7 +34,7 @@ def read_workbook(path: Path, scratch: Path) -> list[Sheet]:
                 elif each.typ == SheetTypeEnum.WorkSheet:
                     grids[each.name] = _grid(book.get_sheet_by_name(each.name))
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise Unreadable(
+        raise BadFile(
             f"it is damaged or has a password ({error}). Save it again as a plain .xlsx"
         ) from None
     if needs_second_look:
@@ -45,7 +45,7 @@ def read_workbook(path: Path, scratch: Path) -> list[Sheet]:
         if any(str(cell).strip() for row in grid for cell in row)
     ]
     if not sheets:
-        raise Unreadable("it is empty")
+        raise BadFile("it is empty")
     if hidden:
         sheets[0].remarks.append(f"skipped {counted(len(hidden), 'hidden sheet')}: {hidden[0]!r}")
     return sheets
@@ -53,9 +53,7 @@ def read_workbook(path: Path, scratch: Path) -> list[Sheet]:
 
 def _grid(sheet: Any) -> Grid:
     if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MOST_CELLS:
-        raise Unreadable(
-            f"the sheet {sheet.name!r} spans over {_MOST_CELLS:,} cells. Save it as CSV"
-        )
+        raise BadFile(f"the sheet {sheet.name!r} spans over {_MOST_CELLS:,} cells. Save it as CSV")
     grid: Grid = sheet.to_python(skip_empty_area=False)
     for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
         value = grid[top][column] if top < len(grid) and column < len(grid[top]) else None
@@ -71,7 +69,7 @@ def _has_cells_that_calamine_blanks(path: Path) -> bool:
         return False
     with zipfile.ZipFile(path) as archive:
         if sum(each.file_size for each in archive.infolist()) > _MOST_UNPACKED_BYTES:
-            raise Unreadable("it unpacks to over 2 GB. Save it as CSV")
+            raise BadFile("it unpacks to over 2 GB. Save it as CSV")
         for name in archive.namelist():
             if name == "xl/styles.xml" and _PADDED_FORMAT.search(archive.read(name)):
                 return True

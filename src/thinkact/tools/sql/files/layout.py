@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from thinkact.text import counted, one_line
 from thinkact.tools.sql.files.readings import NO_VALUE
-from thinkact.tools.sql.files.sheet import Row, Unreadable, distinct_names
+from thinkact.tools.sql.files.sheet import BadFile, Row, distinct_names
 
 HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 40
@@ -37,7 +37,7 @@ def find_layout(head: list[Row]) -> Layout:
         if "".join(row).strip() and not re.fullmatch(RULE, "".join(row))
     }
     if not rows:
-        raise Unreadable("it is empty")
+        raise BadFile("it is empty")
     kinds = _column_kinds(list(rows.values()))
     lengths = Counter(len(head[index]) for index in [*rows][len(rows) // 2 :])
     usual = max(lengths, key=lambda length: (length > 1, lengths[length], length))
@@ -58,7 +58,7 @@ def find_layout(head: list[Row]) -> Layout:
     return layout
 
 
-def kind_of(cell: str) -> str:
+def cell_kind(cell: str) -> str:
     if not cell or cell.lower() in NO_VALUE:
         return ""
     return "date" if _DATE.match(cell) else "number" if _NUMBER.fullmatch(cell) else "text"
@@ -68,7 +68,7 @@ def _column_kinds(rows: list[list[str]]) -> dict[int, str]:
     """Of the columns that hold numbers or dates, judged by the later rows, which are data."""
     kinds = {}
     for position, cells in enumerate(zip(*rows[len(rows) // 2 :], strict=True)):
-        found = Counter(filter(None, map(kind_of, cells)))
+        found = Counter(filter(None, map(cell_kind, cells)))
         kind = max(("date", "number"), key=lambda each: found[each])
         if found[kind] and found[kind] >= found["text"]:
             kinds[position] = kind
@@ -80,12 +80,12 @@ def _filled(row: Row) -> int:
 
 
 def _is_data(row: Row, kinds: dict[int, str]) -> bool:
-    same = [kind_of(row[position]) == kind for position, kind in kinds.items() if row[position]]
-    return any(same) and sum(same) > sum(kind_of(row[at]) == "text" for at in kinds)
+    same = [cell_kind(row[position]) == kind for position, kind in kinds.items() if row[position]]
+    return any(same) and sum(same) > sum(cell_kind(row[at]) == "text" for at in kinds)
 
 
 def _names_years(row: Row, later: Row) -> bool:
-    numbers = [at for at, cell in enumerate(row) if kind_of(cell) == "number"]
+    numbers = [at for at, cell in enumerate(row) if cell_kind(cell) == "number"]
     return bool(numbers) and all(
         _YEAR.fullmatch(row[at]) and not _YEAR.fullmatch(later[at]) for at in numbers
     )
@@ -136,11 +136,11 @@ def _from_header(
 
 def _labels_numbers(row: Row, kinds: dict[int, str], is_under_whole_header: bool) -> bool:
     """Whether `row` is the header's second row, and not data with a word for a number."""
-    over_values = [kind_of(row[position]) for position in kinds]
+    over_values = [cell_kind(row[position]) for position in kinds]
     labels = over_values.count("text")
     if not labels or set(over_values) - {"", "text"}:
         return False
-    has_other_text = any(kind_of(cell) for at, cell in enumerate(row) if at not in kinds)
+    has_other_text = any(cell_kind(cell) for at, cell in enumerate(row) if at not in kinds)
     return labels > 1 or not has_other_text or not is_under_whole_header
 
 

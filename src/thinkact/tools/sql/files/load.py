@@ -16,7 +16,7 @@ from thinkact.tools.sql.files.convert import Conversion
 from thinkact.tools.sql.files.delimited import read_delimited
 from thinkact.tools.sql.files.excel import read_workbook
 from thinkact.tools.sql.files.json_lines import read_json
-from thinkact.tools.sql.files.sheet import Hints, Sheet, Unreadable, file_literal
+from thinkact.tools.sql.files.sheet import BadFile, Hints, Sheet, file_literal
 
 log = logging.getLogger("thinkact")
 
@@ -53,9 +53,7 @@ def load_file(
         if path.suffix.lower() in _JSON:
             return [convert(name, read_json(path, hints, scratch))]
         if start.lstrip(b"\xef\xbb\xbf \r\n").lower().startswith((b"<?xml", b"<html", b"<!doc")):
-            raise Unreadable(
-                "it is a web page or XML. Open it in a spreadsheet and save it as .xlsx"
-            )
+            raise BadFile("it is a web page or XML. Open it in a spreadsheet and save it as .xlsx")
         with closing(read_delimited(path, hints, scratch)) as attempts:
             for sheet in attempts:
                 try:
@@ -63,7 +61,7 @@ def load_file(
                 except duckdb.InvalidInputException as error:
                     failure = error
         raise failure
-    except (Unreadable, duckdb.Error, OSError) as error:
+    except (BadFile, duckdb.Error, OSError) as error:
         cause = getattr(error, "strerror", None) or one_line(str(error)).rstrip(".")
         raise SetupError(f"Cannot read {path}: {cause}.") from None
     finally:

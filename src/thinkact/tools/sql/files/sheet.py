@@ -42,12 +42,10 @@ class Sheet:
 
     def __post_init__(self) -> None:
         if len(self.names) > MOST_COLUMNS:
-            raise Unreadable(
-                f"it has {len(self.names):,} columns, and {MOST_COLUMNS:,} is the most"
-            )
+            raise BadFile(f"it has {len(self.names):,} columns, and {MOST_COLUMNS:,} is the most")
 
 
-class Unreadable(SetupError):
+class BadFile(SetupError):
     """With the cause and the fix. The caller adds the file's name."""
 
 

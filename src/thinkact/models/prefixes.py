@@ -1,0 +1,83 @@
+"""The engine's reading of a prompt's fixed start, kept on disk for the next process."""
+
+import hashlib
+import json
+import logging
+import secrets
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+_LEAST_CHARS = 300
+_MOST_BYTES = 2_000_000_000
+_REST = "thinkact-rest-of-the-prompt"
+
+log = logging.getLogger("thinkact")
+
+
+class Prefixes:
+    def __init__(self, engine: httpx2.Client, folder: Path, model_stamp: str) -> None:
+        """`folder` is the one in which the engine saves its slot."""
+        self.engine, self.folder, self.model_stamp = engine, folder, model_stamp
+        self._met: set[str] = set()
+        self._mutex = threading.Lock()
+
+    def recall(self, request: dict[str, Any]) -> None:
+        """Have the engine know this start of a request. It fails silently, being only a cache."""
+        written = json.dumps([self.model_stamp, request])
+        name = hashlib.sha256(written.encode()).hexdigest()[:32]
+        if name in self._met or len(written) < len(self.model_stamp) + _LEAST_CHARS:
+            return  # After its first use, the engine keeps it in memory.
+        with self._mutex:
+            if name in self._met:
+                return
+            try:
+                if not self._restore(path := self.folder / f"{name}.slot"):
+                    self._read_and_save(request, path)
+                    self._trim()
+            except (httpx2.HTTPError, OSError) as error:
+                log.debug("The prompt's start was not cached: %s", error)
+            self._met.add(name)
+
+    def _restore(self, path: Path) -> bool:
+        if not path.exists():
+            return False
+        if self._met:
+            self._read(".")  # Makes the engine put away in memory what it holds now.
+        try:
+            self._post("slots/0?action=restore", filename=path.name)
+        except httpx2.HTTPStatusError:
+            return False  # It is damaged, and is made again.
+        path.touch()
+        return True
+
+    def _read_and_save(self, request: dict[str, Any], path: Path) -> None:
+        messages = [*request["messages"], {"role": "user", "content": _REST}]
+        whole = self._post("apply-template", **{**request, "messages": messages})["prompt"]
+        tokens = self._read(whole.rpartition(_REST)[0])
+        partial = path.with_suffix(f".{secrets.token_hex(4)}.partial")
+        try:
+            saved = self._post("slots/0?action=save", filename=partial.name)
+            # Else another request came between, and the file holds a user's words.
+            if saved["n_saved"] == tokens:
+                partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _read(self, prompt: str) -> int:
+        return int(self._post("completion", prompt=prompt, n_predict=0)["tokens_evaluated"])
+
+    def _post(self, route: str, **body: Any) -> Any:
+        return self.engine.post(route, json=body).raise_for_status().json()
+
+    def _trim(self) -> None:
+        """The least recently used go first."""
+        with suppress(FileNotFoundError):  # Another process is trimming too.
+            files, size = [(path.stat(), path) for path in self.folder.iterdir()], 0
+            for about, path in sorted(files, key=lambda each: -each[0].st_mtime):
+                size += about.st_size
+                if size > _MOST_BYTES:
+                    path.unlink()
