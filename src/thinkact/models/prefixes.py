@@ -5,6 +5,7 @@ import json
 import logging
 import secrets
 import threading
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -35,35 +36,34 @@ class Prefixes:
             if name in self._met:
                 return
             try:
-                if not self._restore(path := self.folder / f"{name}.slot"):
-                    self._read_and_save(request, path)
+                if not any(map(self._restore, self.folder.glob(f"{name}.*.slot"))):
+                    self._read_and_save(request, name)
                     self._trim()
             except (httpx2.HTTPError, OSError) as error:
                 log.debug("The prompt's start was not cached: %s", error)
             self._met.add(name)
 
     def _restore(self, path: Path) -> bool:
-        if not path.exists():
+        # The engine would abort the whole process on a damaged file.
+        if _checksum(path) not in path.name:
+            path.unlink()
             return False
         if self._met:
             self._read(".")  # Makes the engine put away in memory what it holds now.
-        try:
-            self._post("slots/0?action=restore", filename=path.name)
-        except httpx2.HTTPStatusError:
-            return False  # It is damaged, and is made again.
+        self._post("slots/0?action=restore", filename=path.name)
         path.touch()
         return True
 
-    def _read_and_save(self, request: dict[str, Any], path: Path) -> None:
+    def _read_and_save(self, request: dict[str, Any], name: str) -> None:
         messages = [*request["messages"], {"role": "user", "content": _REST}]
         whole = self._post("apply-template", **{**request, "messages": messages})["prompt"]
         tokens = self._read(whole.rpartition(_REST)[0])
-        partial = path.with_suffix(f".{secrets.token_hex(4)}.partial")
+        partial = self.folder / f"{secrets.token_hex(8)}.partial"
         try:
             saved = self._post("slots/0?action=save", filename=partial.name)
-            # Else another request came between, and the file holds a user's words.
-            if saved["n_saved"] == tokens:
-                partial.replace(path)
+            # Else the disk is full, or a request came between and the file holds a user's words.
+            if (saved["n_saved"], saved["n_written"]) == (tokens, partial.stat().st_size):
+                partial.replace(self.folder / f"{name}.{_checksum(partial)}.slot")
         finally:
             partial.unlink(missing_ok=True)
 
@@ -81,3 +81,11 @@ class Prefixes:
                 size += about.st_size
                 if size > _MOST_BYTES:
                     path.unlink()
+
+
+def _checksum(path: Path) -> str:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"
