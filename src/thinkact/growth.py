@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import BaseMessage
 
 T = TypeVar("T")
+_EMPTY: dict[type, Any] = {dict: {}, list: []}
 _FIELDS = operator.attrgetter("__dict__")
 
 
@@ -58,6 +59,8 @@ class Snapshot(Seen):
 
 
 def _copy_of(value: Any) -> Any:
+    if type(value) in _EMPTY and not value:
+        return _EMPTY[type(value)]  # Less memory to read at each comparison.
     if type(value) is dict:
         return {key: _copy_of(item) for key, item in value.items()}
     return [_copy_of(item) for item in value] if type(value) is list else value

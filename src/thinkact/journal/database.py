@@ -260,6 +260,8 @@ def _sqlite_engine(path: Path) -> sa.Engine:
         )
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
+        # A small log that is written over, since syncing a file that grows costs more.
+        connection.execute("PRAGMA wal_autocheckpoint = 100")
         return connection
 
     return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool)
