@@ -57,7 +57,6 @@ def test_each_fault_is_named_with_its_fix_and_the_rest_is_still_checked(doctor, 
     ("replies", "said"),
     [
         (["Plenty."], "made no right call. It said: Plenty. Try another --protocol"),
-        ([ASKS, "There are 3."], "ignored its result"),
         ([Fails(401)], "Check the provider's API key."),
     ],
 )
@@ -71,9 +70,10 @@ def test_what_works_but_is_likely_a_mistake_is_a_warning(doctor, monkeypatch, tm
     (tmp_path / "mine.py").write_text("print('hi')\ndef pay(n: int):\n    'Pay.'\n")
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs" / "torn.pdf").write_bytes(b"%PDF-1.4 torn")
-    code, found = doctor("--tools", "mine.py", "--docs", "docs")
+    code, found = doctor("--tools", "mine.py", "--docs", "docs", replies=[ASKS, "Three."])
     assert code == 0
     assert "did you mean 'THINKACT_MAX_STEPS'" in found["settings"]
+    assert "warning: m at" in found["model"]
     assert found["tools"].startswith("warning: No effect is declared for pay")
     assert found["docs"].startswith("warning: Not searched: torn.pdf")
 
@@ -95,3 +95,10 @@ def test_wrong_settings_end_the_checks(thinkact, tmp_path):
         1,
         "failed  settings thinkact.toml has an unknown setting, 'modle'.\n",
     )
+
+
+def test_a_specialists_model_is_tried_too(doctor, tmp_path):
+    specialist = "[specialists.a]\ndescription = 'A.'\nmodel = 'openai:m'"
+    (tmp_path / "thinkact.toml").write_text(specialist)
+    code, found = doctor("--pattern", "supervisor")
+    assert (code, "set OPENAI_API_KEY" in found["model"]) == (1, True)

@@ -131,6 +131,7 @@ def not_eve(name):
         ({"type": "edit", "arguments": "bob"}, "an object"),
         ({"type": "edit"}, "an object"),
         ({"type": "approve", "arguments": {"to": "bob"}}, "use type 'edit'"),
+        ({"type": "approve", "args": {"to": "bob"}}, "a decision has no 'args'"),
         ({"type": "done"}, "approve, edit, reject"),
         ({"type": ["approve"]}, "approve, edit, reject"),
         (True, "approve, edit, reject"),

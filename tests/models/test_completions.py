@@ -6,7 +6,7 @@ import pytest
 from langgraph.types import Command
 
 from tests.support.modes import astream, stream
-from tests.support.provider import Says, Verbatim
+from tests.support.provider import Provider, Says, Verbatim
 from thinkact import open_journal
 from thinkact.testing import call
 
@@ -95,3 +95,11 @@ def test_options_go_into_every_request_and_the_key_into_none(rig):
     assert {"temperature": 0.3, "top_k": 5}.items() <= agent.requests[0].items()
     assert agent.provider.headers[0]["authorization"] == "Bearer sk-stand-in-key"
     assert "sk-stand-in-key" not in f"{agent.model!r}{agent.state}{agent.requests}"
+
+
+@pytest.mark.parametrize("content_type", ["text/event-stream", "text/plain"])
+def test_a_stream_ends_at_done(content_type):
+    event = '{"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]}'
+    body = f"data: {event}\n\ndata: [DONE]\n\ndata: rubbish\n\n"
+    with Provider([Verbatim(body, content_type=content_type)]) as provider:
+        assert "".join(each.text for each in provider.model().stream("Hello.")) == "Hi."

@@ -24,12 +24,15 @@ def ask(folder, monkeypatch):
     reads, read = [], prefixes.Prefixes._read
     monkeypatch.setattr(prefixes.Prefixes, "_read", lambda *a: reads.append(a[1]) or read(*a))
 
-    def ask(system=SYSTEM, is_async=False):
+    def ask(system=SYSTEM, is_async=False, opening=()):
         reads.clear()
         monkeypatch.setattr(engine, "_start", cache(engine._start.__wrapped__))
         spec = f"local:{folder.parent / 'model.gguf'}"
         model = load_model(spec, context_tokens=512, threads=1, max_tokens=30)
-        agent, task = create_agent(model, system_prompt=system), {"messages": "Say Zanzibar."}
+        agent, task = (
+            create_agent(model, system_prompt=system),
+            {"messages": [*opening, "Say Zanzibar."]},
+        )
         state = asyncio.run(agent.ainvoke(task)) if is_async else agent.invoke(task)
         reply = state["messages"][-1]
         cached = reply.usage_metadata.get("input_token_details", {}).get("cache_read", 0)
@@ -61,3 +64,8 @@ def test_the_oldest_start_makes_room(ask, folder, monkeypatch):
 def test_it_can_be_switched_off(ask, folder, monkeypatch):
     monkeypatch.setenv("THINKACT_PREFIX_CACHE", "0")
     assert (ask()[2], folder.exists()) == ([], False)
+
+
+def test_a_system_message_of_the_thread_stays_off_the_disk(ask, folder):
+    ask(opening=[("system", "A client's secret.")])
+    assert list(folder.iterdir()) == []

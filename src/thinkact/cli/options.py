@@ -31,7 +31,7 @@ def recent_threads(context: typer.Context) -> list[str]:
 
     with suppress(ThinkactError):
         location = Settings.load({"journal": context.params.get("journal")}).journal_location
-        if "://" in location or Path(location).expanduser().exists():
+        if Path(location).expanduser().is_file():  # Opening any other would create it.
             with open_journal(location) as journal:
                 names = (each.name for each in journal.listing.recent(200))
                 # The shell would put the name on the command line as it is.

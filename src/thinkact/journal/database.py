@@ -75,19 +75,19 @@ class Database:
             yield connection
 
     def sql(self, connection: sa.Connection) -> Sql:
-        return Sql(connection.connection.cursor(), is_sqlite=self.path is not None)
+        return Sql(connection.connection, is_sqlite=self.path is not None)
 
     @contextmanager
     def reading_directly(self) -> Iterator[Sql]:
         with self.explained(), self._borrowed() as link:
-            sql = Sql(link.cursor(), is_sqlite=self.path is not None)
-            sql.cursor.execute(self._snapshot)
+            sql = Sql(link, is_sqlite=self.path is not None)
+            sql.rows(self._snapshot)
             yield sql
 
     @contextmanager
     def writing_directly(self) -> Iterator[Sql]:
         with self.explained(), self._one_writer, self._writer() as link:
-            sql = Sql(link.cursor(), is_sqlite=self.path is not None)
+            sql = Sql(link, is_sqlite=self.path is not None)
             try:
                 self._begin_writing(sql)
                 yield sql
@@ -124,7 +124,7 @@ class Database:
         if self._is_damaged:
             raise Damaged("it is not written to any more")
         if self.path:
-            sql.cursor.execute("BEGIN IMMEDIATE")
+            sql.rows("BEGIN IMMEDIATE")
 
     def end_idle_transactions_after(self, seconds: float) -> None:
         """On Postgres, where a frozen process would otherwise keep its rows locked."""

@@ -1,25 +1,28 @@
-"""Plain SQL on the driver's cursor, for what each step does. SQLAlchemy would double its cost."""
+"""Plain SQL on the driver itself, for what each step does. SQLAlchemy would double its cost."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.engine.interfaces import DBAPICursor
 
 from thinkact.journal.tables import Name, stored_name
 
 
 @dataclass
 class Sql:
-    cursor: DBAPICursor
+    link: Any
+    """The driver's connection."""
     is_sqlite: bool
 
     def rows(self, query: str, *values: Any) -> list[Any]:
         """With a ? for each value. A name must be given as it is stored."""
-        self.cursor.execute(self._marked(query), values)
-        return list(self.cursor.fetchall())
+        # A statement that Ctrl-C left half read would keep its connection from committing.
+        with closing(self.link.cursor()) as cursor:
+            cursor.execute(self._marked(query), values)
+            return list(cursor.fetchall()) if cursor.description else []
 
     def one_of(self, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         """The end of a query that asks for any of `values`, and what to pass with it."""
@@ -38,14 +41,15 @@ class Sql:
             for row in rows
         ]
         if len(values) == 1:
-            self.cursor.execute(self._marked(statement), values[0])
+            self.rows(statement, *values[0])
         else:
-            self.cursor.executemany(self._marked(statement), values)
+            with closing(self.link.cursor()) as cursor:
+                cursor.executemany(self._marked(statement), values)
 
     def update(self, table: sa.Table, row_id: int, **values: Any) -> None:
         changes = ", ".join(f"{name} = ?" for name in values)
         statement = f"UPDATE {table.name} SET {changes} WHERE id = ?"
-        self.cursor.execute(self._marked(statement), [*values.values(), row_id])
+        self.rows(statement, *values.values(), row_id)
 
     def _marked(self, query: str) -> str:
         return query if self.is_sqlite else query.replace("?", "%s")

@@ -70,6 +70,7 @@ class Shown:
     tokens: int = 0
     is_partial: bool = False
     """Whether there is more to read than is shown."""
+    holds_system: bool = False
     stored: View = View()
     """The latest view that the thread holds."""
     memos: Memos = field(default_factory=Memos)
@@ -87,12 +88,13 @@ class Shown:
 
     def change_to(self, view: View, thread: Sequence[BaseMessage]) -> None:
         self.view, self.messages, self.tokens, self.is_partial = view, [], 0, view != View()
-        self.memos = Memos()
+        self.memos, self.holds_system = Memos(), False
         self._add(view.of(thread))
 
     def _add(self, new: Sequence[BaseMessage]) -> None:
         self.messages = [*self.messages, *new]
         self.tokens += prompt_tokens(new)
+        self.holds_system |= any(each.type == "system" for each in new)
         self.is_partial |= any(FULL_TEXT in each.response_metadata for each in new)
 
 

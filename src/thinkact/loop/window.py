@@ -101,6 +101,7 @@ class Window(AgentMiddleware[Any, Any]):
                 size = fixed + shown.tokens
             if not self.prepare:
                 meter.expected_tokens, meter.memos = size, shown.memos
+                meter.has_own_system_prompt = not shown.holds_system
             try:
                 response = yield from flow.call(handler, self._final(request, model, shown))
                 break
@@ -115,6 +116,7 @@ class Window(AgentMiddleware[Any, Any]):
                 shown.change_to(view, messages)
             finally:
                 meter.expected_tokens, meter.memos = math.inf, None
+                meter.has_own_system_prompt = False
         notes = response.result[0].response_metadata
         if shown.view != shown.stored:
             notes[VIEW] = shown.view.stored()

@@ -22,6 +22,7 @@ from thinkact.models.traits import REQUEST_SECONDS
 from thinkact.models.wire import ErrorInReply, Reply, to_wire
 
 _PATH = "/chat/completions"
+_END = "[DONE]"
 
 
 class ChatCompletions(BaseChatModel):
@@ -113,7 +114,10 @@ class ChatCompletions(BaseChatModel):
                 response.read()
                 yield from _unstreamed(response, reply)
             for event in _events(response):
-                yield from _chunks_of(event, reply)
+                if event.data.startswith(_END):
+                    break
+                if event.data:
+                    yield ChatGenerationChunk(message=reply.add(event.json()))
         yield ChatGenerationChunk(message=reply.last_chunk())
 
     async def _astream(
@@ -126,8 +130,10 @@ class ChatCompletions(BaseChatModel):
                 for chunk in _unstreamed(response, reply):
                     yield chunk
             async for event in _events(response):
-                for chunk in _chunks_of(event, reply):
-                    yield chunk
+                if event.data.startswith(_END):
+                    break
+                if event.data:
+                    yield ChatGenerationChunk(message=reply.add(event.json()))
         yield ChatGenerationChunk(message=reply.last_chunk())
 
 
@@ -145,11 +151,6 @@ def _unstreamed(response: httpx2.Response, reply: Reply) -> Iterator[ChatGenerat
 def _events(response: httpx2.Response) -> httpx2.EventSource:
     response.headers["content-type"] = "text/event-stream"  # Some servers mislabel it.
     return httpx2.EventSource(response, max_event_size=None)
-
-
-def _chunks_of(event: httpx2.ServerSentEvent, reply: Reply) -> Iterator[ChatGenerationChunk]:
-    if event.data and not event.data.startswith("[DONE]"):
-        yield ChatGenerationChunk(message=reply.add(event.json()))
 
 
 def _body_of(response: httpx2.Response) -> Any:

@@ -60,7 +60,7 @@ _WORDING: dict[Cause, tuple[str, str]] = {
     "request": ("failed", ""),
 }
 _LINK_TROUBLE = re.compile(
-    r"Timeout|Connection|Transport|Network|ProtocolError|DecodingError|IncompleteStream"
+    r"Timeout|Connection|Transport|Network|ProtocolError|Decoding|Redirects|IncompleteStream"
 )
 # The clients' words for a body that holds no reply.
 _NO_REPLY = re.compile(

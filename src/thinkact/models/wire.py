@@ -16,8 +16,6 @@ from langchain_core.messages import (
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.messages.tool import invalid_tool_call, tool_call, tool_call_chunk
 
-from thinkact.text import one_line
-
 FIRST_TOKEN_ODDS = "first_token_odds"
 """In the metadata of a reply for which logprobs were asked: what it might have begun with."""
 ENDS_FIXED_START = "ends_fixed_start"
@@ -31,7 +29,7 @@ class ErrorInReply(Exception):
     """`response` is given where its status, too, says that this is an error."""
 
     def __init__(self, body: Any, response: Any = None) -> None:
-        super().__init__(one_line(str(body)))
+        super().__init__(str(body))  # Whole, since half of a key could not be masked.
         self.body, self.response = body or "an empty body", response
 
 

@@ -75,7 +75,8 @@ class Asker:
         self.meter.spans.append(span)
         charged = len(self.meter.charges)
         try:
-            if self.traits.kind == "embedded":
+            if self.traits.kind == "embedded" and self.meter.has_own_system_prompt:
+                self._check_wanted()
                 engine = cast("EmbeddedModel", self.model)
                 yield from engine.recall_start(messages, span.prompt.options.get("tools"))
             reply = yield from self._until_it_replies(span, messages, visible, bound, options)

@@ -39,6 +39,8 @@ class Meter:
     """Given by the window, which drops them when an earlier message is changed in place."""
     expected_tokens: float = math.inf
     """Of the prompt, where the window has estimated them."""
+    has_own_system_prompt: bool = False
+    """The agent gave all of it, and the thread none, so it may be cached on disk."""
     is_aside: bool = False
     """The reply is not for the user, so its text streams as a thought."""
 

@@ -130,7 +130,7 @@ def _chosen(tools: list[BaseTool], settings: Settings) -> list[BaseTool]:
 def load_tools(path: Path) -> list[BaseTool]:
     """A file's list `tools`; else its LangChain tools and its documented public functions."""
     module = _import(path)
-    listed = getattr(module, "tools", None)
+    listed = getattr(module, "tools", None) or getattr(module, "TOOLS", None)
     if not isinstance(listed, list | tuple):
         public = [value for name, value in vars(module).items() if not name.startswith("_")]
         made = [each for each in public if isinstance(each, BaseTool)]

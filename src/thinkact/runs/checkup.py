@@ -74,6 +74,9 @@ def findings(flags: dict[str, Any]) -> Iterator[Finding]:
     if has_all_tools:
         yield _tried("agent", partial(_agent, settings))
     yield _tried("model", partial(_model, settings))
+    specialists = settings.specialists.values() if settings.pattern == "supervisor" else ()
+    for spec in dict.fromkeys(each.model for each in specialists if each.model):
+        yield _tried("model", partial(_model, Settings(model=spec, protocol=settings.protocol)))
 
 
 def _tried(subject: str, check: Callable[[], str]) -> Finding:
@@ -174,5 +177,8 @@ def _model(settings: Settings) -> str:
     if not any("k-204" in each.lower() for each in asked):
         raise SetupError(f"{how} made no right call. It said: {one_line(said, 100)} {_OTHER_MODEL}")
     if stock not in "".join(filter(str.isdecimal, said)):
-        raise SetupError(f"{how} called a tool, but ignored its result. {_OTHER_MODEL}")
+        raise _Doubt(
+            f"{how} called a tool, but ignored its result, as small models sometimes do. "
+            f"It said: {one_line(said, 100)} If that is common, use a larger model."
+        )
     return f"{how} called a tool and used its result in {time.monotonic() - began:.1f} s."

@@ -68,10 +68,12 @@ def _decision(entry: ag.ResumeEntry) -> dict[str, Any]:
     payload = entry.payload if isinstance(entry.payload, dict) else {"approved": entry.payload}
     if entry.status == "cancelled" or payload.get("approved") is False:
         return {"type": "reject", "reason": payload.get("reason")}
+    rest = {name: value for name, value in payload.items() if name != "approved"}
     if payload.get("approved") is True and "type" not in payload:
-        edited = payload.get("editedArgs")
-        return {"type": "edit", "arguments": edited} if edited else {"type": "approve"}
-    return {name: value for name, value in payload.items() if name != "approved"}
+        # The rest stays, so that a misspelt edit is refused and does not pass for an approval.
+        edited = rest.pop("editedArgs", None)
+        return rest | ({"type": "edit", "arguments": edited} if edited else {"type": "approve"})
+    return rest
 
 
 async def _run(desk: Desk, thread: str, run: str, after: int) -> AsyncIterator[dict[str, str]]:

@@ -281,3 +281,8 @@ def test_each_sheet_is_a_table(tmp_path):
             sheet.append(row)
     book.save(tmp_path / "book.xlsx")
     assert tables_of(tmp_path / "book.xlsx") == {"book_North": CLEAN, "book_Юг": CLEAN}
+
+
+def test_one_line_of_json_lines_is_one_record(saved):
+    path = saved('{"order": 1, "items": [{"sku": "a"}]}', name="t.jsonl")
+    assert tables_of(path) == {"t": [("order", "items"), (1, '[{"sku": "a"}]')]}

@@ -18,7 +18,7 @@ def read_json(path: Path, hints: Hints, scratch: Path) -> Sheet:
     positions: dict[str, int] = {}
     numbers = set()
     with opened(path, hints, remarks) as file:
-        for record in _records(file):
+        for record in _records(file, path):
             for key, value in record.items():
                 at = positions.setdefault(key, len(positions))
                 if isinstance(value, float):
@@ -26,12 +26,12 @@ def read_json(path: Path, hints: Hints, scratch: Path) -> Sheet:
         if not positions:
             raise BadFile("it is empty")
         sheet = Sheet("", distinct_names(positions), path, true_numbers=numbers, remarks=remarks)
-        rows = ([_text(record.get(key)) for key in positions] for record in _records(file))
+        rows = ([_text(record.get(key)) for key in positions] for record in _records(file, path))
         sheet.path = write_rows(rows, scratch)
     return sheet
 
 
-def _records(file: IO[str]) -> Iterator[dict[str, Any]]:
+def _records(file: IO[str], path: Path) -> Iterator[dict[str, Any]]:
     file.seek(0)
     lines: Iterator[tuple[int, str]] = (
         (n, line) for n, line in enumerate(file, 1) if not _NOT_DATA.match(line)
@@ -39,7 +39,8 @@ def _records(file: IO[str]) -> Iterator[dict[str, Any]]:
     head = list(islice(lines, 2))
     lines = chain(head, lines)
     for number, line in lines:
-        is_first, is_all = number == head[0][0], len(head) == 1
+        is_first = number == head[0][0]
+        is_all = len(head) == 1 and path.suffix.lower() == ".json"
         try:
             value = _parsed(line.strip().removesuffix(","), number)
         except BadFile:
