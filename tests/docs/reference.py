@@ -3,6 +3,7 @@
 import inspect
 from importlib import import_module
 from pathlib import Path
+from types import MethodType
 
 import typer
 
@@ -61,7 +62,9 @@ def call_form(name, value):
         return name
     if inspect.isclass(value) and issubclass(value, Exception):
         return name
-    signature = inspect.signature(value)
+    # Pydantic would list every field that a model inherits.
+    function = MethodType(value.__init__, value) if inspect.isclass(value) else value
+    signature = inspect.signature(function)
     bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
     return f"{name}{inspect.Signature(bare)}"
 
