@@ -16,6 +16,7 @@ from thinkact.tools.mcp.config import read_servers
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUN_NO_AGENT = ("limits.md", "models.md", "server.md", "tools.md")
 
 
 def blocks(page, language):
@@ -43,8 +44,10 @@ def test_the_python_runs(page, model, monkeypatch, capsys):
         assert capsys.readouterr().out.startswith("You said: ")
     else:
         exec(code, names)
-    state = names.get("state", {})
-    assert "__interrupt__" in state or state.get("stop_reason", "answered") == "answered"
+    if page.name == "README.md":
+        assert [each.value["tool"] for each in names["state"]["__interrupt__"]] == ["refund"]
+    elif page.name not in RUN_NO_AGENT:
+        assert names["state"]["stop_reason"] == "answered"
 
 
 @with_blocks("sh")
