@@ -19,10 +19,8 @@ Peer = Callable[[str, list[BaseTool], Settings, Spent], str]
 
 
 def solve(peer: Peer, task: str, settings: Settings) -> Result:
-    try:
-        from openai import APIConnectionError
-    except ImportError:
-        raise SetupError("The peers are not installed. `make tasks` installs them.") from None
+    from openai import APIConnectionError
+
     result = Result(None, "answered")
     tools = [_recorded(each, result.calls) for each in build_tools(settings, task)]
     _endpoint(settings)  # Loading the model is not the case's time.

@@ -45,7 +45,7 @@ def as_test(journal: Journal, thread: str, agent: str | None) -> str:
         "format": FORMAT,
         "agent": agent,
         "settings": {} if agent else _own_settings(stored or {}),
-        "task": next((str(each.text) for each in messages if each.type == "human"), ""),
+        "task": result.first_task,
         "turns": turns,
         "replies": replies,
         "results": _results(messages),

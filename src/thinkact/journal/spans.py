@@ -38,9 +38,7 @@ class Spans:
         def save(ended: Sequence[Span]) -> None:
             with self.locks.writing(thread) as (sql, row):
                 # Taken out until the commit, since a rollback would leave it ahead of the blobs.
-                last_prompt = remembered.pop((row.family, row.generation), None) or StoredList(
-                    Seen()
-                )
+                last_prompt = remembered.pop((row.family, row.generation), StoredList(Seen()))
                 values = Values(Blobs(sql, row.family), self.serde)
                 rows = [
                     {

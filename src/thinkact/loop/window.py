@@ -24,7 +24,7 @@ from thinkact.loop.view import VIEW, Shown, View
 from thinkact.models.failures import ModelFailure
 from thinkact.protocols.model import Protocol, StepModel, wrap_model
 from thinkact.protocols.schemas import schema_of
-from thinkact.protocols.usage import Meter, current_meter, prompt_tokens
+from thinkact.protocols.usage import Meter, PromptNotes, current_meter, prompt_tokens
 from thinkact.text import one_line
 
 Prepare = Callable[[list[BaseMessage]], Any]
@@ -100,8 +100,7 @@ class Window(AgentMiddleware[Any, Any]):
                     raise refused
                 size = fixed + shown.tokens
             if not self.prepare:
-                meter.expected_tokens, meter.memos = size, shown.memos
-                meter.has_own_system_prompt = not shown.holds_system
+                meter.prompt = PromptNotes(size, shown.memos, not shown.holds_system)
             try:
                 response = yield from flow.call(handler, self._final(request, model, shown))
                 break
@@ -115,8 +114,7 @@ class Window(AgentMiddleware[Any, Any]):
                 )
                 shown.change_to(view, messages)
             finally:
-                meter.expected_tokens, meter.memos = math.inf, None
-                meter.has_own_system_prompt = False
+                meter.prompt = None
         notes = response.result[0].response_metadata
         if shown.view != shown.stored:
             notes[VIEW] = shown.view.stored()

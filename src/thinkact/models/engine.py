@@ -47,12 +47,13 @@ class EmbeddedModel(ChatCompletions):
 
     def recall_start(self, messages: list[BaseMessage], tools: Any) -> Flow[None]:
         """The system prompt, the tools and any fixed examples, but no turn of the thread."""
+        if not self.prefixes:
+            return
         marked = (n for n, e in enumerate(messages, 1) if ENDS_FIXED_START in e.response_metadata)
         start = messages[: next(marked, 0)] or takewhile(lambda m: m.type == "system", messages)
         request = {"messages": list(map(to_wire, start))} | ({"tools": tools} if tools else {})
-        if self.prefixes:
-            recall = partial(self.prefixes.recall, request)
-            yield from flow.wait(recall, lambda: asyncio.wrap_future(flow.in_daemon_thread(recall)))
+        recall = partial(self.prefixes.recall, request)
+        yield from flow.wait(recall, lambda: asyncio.wrap_future(flow.in_daemon_thread(recall)))
 
 
 def _trace(request: Any) -> None:

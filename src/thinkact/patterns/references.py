@@ -10,6 +10,7 @@ from langchain_core.messages import ToolMessage
 from thinkact.effects.calls import EDITED, outcome_of
 from thinkact.effects.observations import CONFIRMED, DONE, RESULT_LOST, full_text
 from thinkact.loop.progress import WARNING
+from thinkact.protocols.step import NO_ROWS
 from thinkact.text import counted
 from thinkact.tools.sql.results import read_back
 
@@ -64,7 +65,7 @@ def value_of(result: ToolMessage, language: str | None) -> Value | None:
     text = text.removesuffix(WARNING)
     if outcome_of(result) != "success" or text.startswith((DONE, CONFIRMED, RESULT_LOST)):
         return None
-    if language == "sql" and text.startswith("0 rows"):
+    if language == "sql" and text.startswith(NO_ROWS):
         return Table(text, 0, [])
     if language == "sql" and (table := read_back(text)):
         is_whole = table["notes"][0] == counted(len(table["rows"]), "row")

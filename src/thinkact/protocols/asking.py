@@ -1,6 +1,7 @@
 """One request to a model: streamed or not, retried when the provider stumbles, and counted."""
 
 import logging
+import math
 import random
 import time
 import traceback
@@ -75,7 +76,8 @@ class Asker:
         self.meter.spans.append(span)
         charged = len(self.meter.charges)
         try:
-            if self.traits.kind == "embedded" and self.meter.has_own_system_prompt:
+            notes = self.meter.prompt
+            if self.traits.kind == "embedded" and notes and notes.has_own_system_prompt:
                 self._check_wanted()
                 engine = cast("EmbeddedModel", self.model)
                 yield from engine.recall_start(messages, span.prompt.options.get("tools"))
@@ -193,7 +195,8 @@ class Asker:
             self.usage = add_usage(self.usage, usage)
             # Some servers leave the tokens that they had cached out of their count.
             read = usage["input_tokens"] + usage.get("input_token_details", {}).get("cache_read", 0)
-            if read < self.meter.expected_tokens * _LEAST_READ and _has_cut_prompt(messages, read):
+            expected = self.meter.prompt.tokens if self.meter.prompt else math.inf
+            if read < expected * _LEAST_READ and _has_cut_prompt(messages, read):
                 log.warning(
                     "The model %s read %d tokens of about %d: its server cut the prompt. Raise "
                     "the server's context size, or lower context_tokens.",

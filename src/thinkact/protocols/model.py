@@ -155,7 +155,8 @@ class StepModel(BaseChatModel):
             if protocol != "native" and len(step.schemas) < len(step.tools):
                 raise SetupError("A tool that the provider runs itself needs the native protocol.")
             try:
-                fitted = self._fit_for_server(step, protocol, asker.meter.memos or Memos())
+                notes = asker.meter.prompt
+                fitted = self._fit_for_server(step, protocol, notes.memos if notes else Memos())
                 message = yield from _PROTOCOLS[protocol](fitted, asker)
                 # A server that was still starting has only now said that it drops tools.
                 yield from self.traits.ask_server()

@@ -26,6 +26,17 @@ class Charge:
     is_free: bool
 
 
+@dataclass(frozen=True)
+class PromptNotes:
+    """What the window knows already of the prompt that it hands over."""
+
+    tokens: int
+    memos: Memos
+    """The window drops them when an earlier message is changed in place."""
+    has_own_system_prompt: bool
+    """The agent gave all of it, and the thread none, so it may be cached on disk."""
+
+
 @dataclass
 class Meter:
     """Set by the loop around a step. It also tells the model wrapper when to give up."""
@@ -35,12 +46,8 @@ class Meter:
     cancelled: Future[None] = field(default_factory=Future)
     charges: list[Charge] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
-    memos: Memos | None = None
-    """Given by the window, which drops them when an earlier message is changed in place."""
-    expected_tokens: float = math.inf
-    """Of the prompt, where the window has estimated them."""
-    has_own_system_prompt: bool = False
-    """The agent gave all of it, and the thread none, so it may be cached on disk."""
+    prompt: PromptNotes | None = None
+    """Only while the window hands over a prompt that no hook of the user's has changed."""
     is_aside: bool = False
     """The reply is not for the user, so its text streams as a thought."""
 

@@ -60,7 +60,7 @@ def read_back(text: str) -> dict[str, Any] | None:
     notes = [head[:-1]]
     while len(lines) > 1 and lines[-1].startswith("Note: "):
         notes.insert(1, lines.pop())
-    if head == "1 row:":
+    if text.startswith(ONE_ROW):
         pairs = [line.partition(" = ") for line in lines]
         columns, *rows = [name for name, _, _ in pairs], [value for _, _, value in pairs]
     else:
