@@ -4,8 +4,6 @@ import codecs
 import io
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from itertools import filterfalse
 from pathlib import Path
@@ -13,13 +11,13 @@ from typing import Annotated, Literal
 
 from langchain_core.tools import BaseTool, ToolException
 
-from thinkact.errors import OutcomeUnknown, SetupError
+from thinkact.errors import OutcomeUnknown
 from thinkact.journal.files import journal_file_test
-from thinkact.text import one_line
 from thinkact.tool_calls.declaration import tool
 from thinkact.tools.artifacts import FileArtifact
 from thinkact.tools.encodings import encoding_of
 from thinkact.tools.paging import read_page
+from thinkact.tools.workdir import Workdir
 
 _BLOCK_CHARS = 1 << 20
 
@@ -28,15 +26,10 @@ Result = tuple[str, FileArtifact]
 
 def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
     """`append_to_file`, `read_file` and `list_files`, confined to `workdir`."""
-    root = Path(workdir).expanduser().resolve()
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        message = f"Cannot use {workdir} as the working folder: {error.strerror}."
-        raise SetupError(message) from error
+    work = Workdir(workdir)
 
     def artifact(action: Literal["append", "read", "list"], path: Path, more: bool) -> FileArtifact:
-        name = path.relative_to(root).as_posix()
+        name = work.name_of(path)
         return FileArtifact(kind="thinkact.file", action=action, path=name, has_more=more)
 
     @tool(effect="write", destinations=["filepath"], response_format="content_and_artifact")
@@ -47,14 +40,14 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
     ) -> Result:
         """Save text at the end of a file, which is made if need be."""
         stamp = f"[{datetime.now():%Y-%m-%d %H:%M:%S}] " if timestamp else ""
-        with _confined(root, filepath) as path:
+        with work.confined(filepath) as path:
             _append(path, filepath, stamp + content)
         return f"Saved to {filepath}.", artifact("append", path, more=False)
 
     @tool(effect="read", response_format="content_and_artifact")
     def read_file(filepath: Annotated[str, "The file's name."], page: int = 1) -> Result:
         """Read a text file, one page at a time."""
-        with _confined(root, filepath) as path:
+        with work.confined(filepath) as path:
             if not path.exists():
                 raise ToolException(f"there is no file {filepath!r}. See list_files.")
             with path.open(encoding=_encoding(path, filepath), errors="replace") as file:
@@ -64,10 +57,10 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
     @tool(effect="read", response_format="content_and_artifact")
     def list_files(folder: str = ".", page: int = 1) -> Result:
         """List the files in a folder."""
-        with _confined(root, folder) as path:
+        with work.confined(folder) as path:
             if not path.is_dir():
                 raise ToolException(f"there is no folder {folder!r}.")
-            entries = [entry for entry in sorted(path.iterdir()) if _is_reachable(root, entry)]
+            entries = [entry for entry in sorted(path.iterdir()) if _is_reachable(work, entry)]
             entries = list(filterfalse(journal_file_test(), entries))
             text, has_more = read_page(io.StringIO("\n".join(map(_describe, entries))), page)
         return text or "The folder is empty.", artifact("list", path, has_more)
@@ -75,26 +68,8 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
     return [append_to_file, read_file, list_files]
 
 
-@contextmanager
-def _confined(root: Path, name: str) -> Iterator[Path]:
-    """Resolve `name`, refuse it if it is outside `root`, and report OS errors to the model."""
-    shown = one_line(name, 200)
-    try:
-        path = (root / name).resolve()
-    except (OSError, ValueError, RuntimeError):
-        raise ToolException(f"{shown!r} is not a usable file name.") from None
-    if not path.is_relative_to(root) or name.startswith("~/"):
-        raise ToolException(f"{shown!r} is outside the working folder. Use a plain file name.")
-    if journal_file_test()(path):
-        raise ToolException(f"{shown!r} is private. Use another file.")
-    try:
-        yield path
-    except OSError as error:
-        raise ToolException(f"cannot use {shown!r}: {error.strerror}.") from None
-
-
-def _is_reachable(root: Path, entry: Path) -> bool:
-    return entry.exists() and entry.resolve().is_relative_to(root)
+def _is_reachable(work: Workdir, entry: Path) -> bool:
+    return entry.exists() and entry.resolve().is_relative_to(work.root)
 
 
 def _describe(path: Path) -> str:
