@@ -5,8 +5,10 @@ from importlib.util import find_spec
 from thinkact.errors import missing_extra
 
 _MODULES = {
+    "charts": ("matplotlib",),
     "docs": ("lxml", "pypdf", "Stemmer"),
     "mcp": ("mcp",),
+    "mysql": ("pymysql",),
     "web": ("ddgs", "lxml", "pypdf", "Stemmer", "trafilatura"),
 }
 
