@@ -21,6 +21,16 @@ class FileArtifact(TypedDict):
     has_more: bool
 
 
+class SavedArtifact(TypedDict):
+    kind: Literal["thinkact.saved"]
+    content: Literal["table", "chart"]
+    path: str  # Relative to the working folder.
+    rows: int
+    bytes: int
+    sha256: str
+    notes: list[str]  # What a reader of its figures must know.
+
+
 class PassagesArtifact(TypedDict):
     kind: Literal["thinkact.passages"]
     sources: list[dict[str, str | int | None]]  # The "document" and "page" of each one shown.

@@ -39,6 +39,33 @@ class Column:
         self.target_table, self.target_column = _sql_name(table, schema), column
 
 
+@dataclass(frozen=True)
+class LeftOutRow:
+    row: int
+    """Its number in the file, from 1, as a spreadsheet program shows it."""
+    reason: str
+    text: str
+
+
+@dataclass
+class Reading:
+    """How a table was read from a data file."""
+
+    file: str = ""
+    sheet: str = ""
+    title: str = ""
+    """What stands above the table, which often names the unit."""
+    header_rows: list[int] = field(default_factory=list)
+    range: str = ""
+    """The cells of the header and the data, such as A3:F40."""
+    rows: int = 0
+    left_out: list[LeftOutRow] = field(default_factory=list)
+    """The first of the rows that were left out, but for the empty ones."""
+    left_out_count: int = 0
+    notes: list[str] = field(default_factory=list)
+    """What was done or doubted that bears on any result from the table."""
+
+
 @dataclass(eq=False)
 class TableSchema:
     name: str
@@ -47,6 +74,8 @@ class TableSchema:
     """Where there is one, the name begins with it."""
     sampled_rows: int | None = None
     """None until the samples have been taken."""
+    reading: Reading | None = None
+    """None for a table of a database."""
 
     @property
     def bare_name(self) -> str:

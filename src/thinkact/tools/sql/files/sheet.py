@@ -2,7 +2,7 @@
 
 import csv
 import glob
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
@@ -19,12 +19,28 @@ Row = Sequence[str]
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Where the user says that a table lies. Rows are numbered as a spreadsheet program does."""
+
+    file: str
+    """A file's name or path, or a pattern such as sales-*.csv."""
+    sheet: str | None = None
+    header_row: int | None = None
+    """0 if there is no header."""
+    range: str | None = None
+    leave_out: tuple[int, ...] = ()
+    keep: tuple[int, ...] | Literal["all"] = ()
+    """Rows that are data, whatever they look like."""
+
+
+@dataclass(frozen=True)
 class FileOptions:
     """What the user gave as --dates, --decimal and --encoding, in place of what is detected."""
 
     dates: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
+    layouts: tuple[Layout, ...] = ()
 
 
 @dataclass
@@ -40,6 +56,12 @@ class Sheet:
     """Columns that the file itself types as numbers, whose point is surely a decimal one."""
     warnings: list[str] = field(default_factory=list)
     """What the user should know of how it was read."""
+    layout: Layout | None = None
+    row_numbers: Callable[[], Sequence[int]] | None = None
+    """Lists the number in the user's file of each row of `source`. None if they run on unbroken
+    from `first_row`. It may have to read the file again, so call it only when it is needed."""
+    outline_levels: dict[int, int] = field(default_factory=dict)
+    """By row number, how deep a workbook groups or indents the row."""
 
     def store(self, rows: Iterable[Row], scratch: Path) -> None:
         """Write the rows of data to a scratch file, and make that the source."""
