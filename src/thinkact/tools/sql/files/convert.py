@@ -5,7 +5,7 @@ import re
 import duckdb
 
 from thinkact.text import counted, one_line
-from thinkact.tools.sql.catalog import Column, TableSchema, identifier, quoted
+from thinkact.tools.sql.catalog import Column, LeftOutRow, Reading, TableSchema, identifier, quoted
 from thinkact.tools.sql.files.column_types import ColumnPlan, TypeInference, has_value
 from thinkact.tools.sql.files.dates import may_be_day_numbers
 from thinkact.tools.sql.files.non_data_rows import drop_unlabelled_total, non_data_text
@@ -14,6 +14,7 @@ from thinkact.tools.sql.files.sheet import CATALOG, FileOptions, Sheet, distinct
 
 _SAMPLED_ROWS = 2048
 _EXAMPLES = 400
+_LISTED_ROWS = 100
 _NON_DATA = "__non_data__"
 _MISMATCH = "a cell does not fit the first rows"
 
@@ -46,8 +47,10 @@ class Conversion:
             TypeInference(self.database, records, self.sheet, self.options).run(plans)
             self._create(plans)
         self.database.execute("DROP TABLE temp.head")
-        self._drop_non_data_rows()
-        return self._describe(plans)
+        reading = self._drop_non_data_rows()
+        table = self._describe(plans)
+        table.reading = reading
+        return table
 
     def _created_in_one_pass(self, plans: list[ColumnPlan]) -> bool:
         """Create the table with the types of the first rows. False if a later cell does not fit."""
@@ -83,21 +86,27 @@ class Conversion:
         self.database.execute(
             f"CREATE TABLE {self._target} AS SELECT "
             f"{', '.join(f'{value} AS {name}' for value, name in named)}, {_NON_DATA} "
-            f"FROM {self._rows} WHERE {_NON_DATA} IS DISTINCT FROM ''"
+            f"FROM {self._rows}"
         )
 
-    def _drop_non_data_rows(self) -> None:
-        left_out = f"FROM {self._target} WHERE {_NON_DATA} IS NOT NULL"
-        ((count, first),) = self.database.execute(
-            f"SELECT count(*), first({_NON_DATA}) {left_out}"
+    def _drop_non_data_rows(self) -> Reading:
+        found = self.database.execute(
+            f"SELECT rowid, {_NON_DATA} FROM {self._target} WHERE {_NON_DATA} != '' ORDER BY rowid"
         ).fetchall()
-        self.database.execute(f"DELETE {left_out}; ALTER TABLE {self._target} DROP {_NON_DATA}")
-        if total := drop_unlabelled_total(self.database, self._target):
-            count, first = count + 1, first or total
-        if count:
-            self.sheet.warnings.append(
-                f"left out {counted(count, 'row')} of totals or notes: {one_line(first, 50)!r}"
-            )
+        self.database.execute(
+            f"DELETE FROM {self._target} WHERE {_NON_DATA} IS NOT NULL;"
+            f"ALTER TABLE {self._target} DROP {_NON_DATA}"
+        )
+        drop_unlabelled_total(self.database, self._target)
+        ((rows,),) = self.database.execute(f"SELECT count(*) FROM {self._target}").fetchall()
+        reading = Reading(rows=rows, left_out_count=len(found))
+        if found:
+            numbers = self.sheet.row_numbers() if self.sheet.row_numbers else None
+            for at, text in found[:_LISTED_ROWS]:
+                number = numbers[at] if numbers else self.sheet.first_row + at + 1
+                reading.left_out.append(LeftOutRow(number, "a total or a note", one_line(text, 80)))
+            reading.notes.append(f"left out {counted(len(found), 'row')} of totals or notes")
+        return reading
 
     def _describe(self, plans: list[ColumnPlan]) -> TableSchema:
         names = _column_names(plans)
