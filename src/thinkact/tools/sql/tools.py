@@ -3,32 +3,24 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from langchain_core.tools import BaseTool, ToolException
 
-from thinkact.artifacts import Table, ToolFailure
 from thinkact.errors import SetupError
-from thinkact.prompts import load_prompts
 from thinkact.text import counted, one_line
 from thinkact.tool_calls.declaration import in_language, tool
 from thinkact.tools.sql.catalog import Database, QueryFailed, Source
-from thinkact.tools.sql.error_messages import explain_error, unknown_name
+from thinkact.tools.sql.error_messages import explain_error
 from thinkact.tools.sql.files.sheet import FileOptions
-from thinkact.tools.sql.filter_values import ValueCheck, check_filter_values
-from thinkact.tools.sql.lineage import column_origins
-from thinkact.tools.sql.missing_joins import add_missing_joins
-from thinkact.tools.sql.parsing import columns_used, misquoted_column
-from thinkact.tools.sql.results import MAX_ROWS, as_table, as_text
+from thinkact.tools.sql.querying import checked_read, with_notes
+from thinkact.tools.sql.results import MAX_ROWS, as_text
 from thinkact.tools.sql.schema_summary import describe_all_tables, describe_relevant_tables
 from thinkact.tools.sql.sources import open_sources, reaches_journal
 
-PROMPTS = load_prompts("sql")
 _DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "duckdb": "DuckDB"}
 # The database stops the statement; the tool's own limit only backs that up.
 _SPARE_SECONDS = 60
-_TRIAL_SECONDS = 5
 _MAX_TOPICS = 1000
 _Result = tuple[str, dict[str, Any]]
 
@@ -74,13 +66,6 @@ def sql_tools(
 
 
 def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
-    def if_it_runs(query: str | None) -> str | None:
-        with suppress(QueryFailed):
-            if query:
-                source.read(query, 1, min(seconds, _TRIAL_SECONDS))
-                return query
-        return None
-
     names = one_line(", ".join(table.name for table in source.tables), 300)
     brief = f"Find, count or add up records in the user's tables: {names}."
     of_tables = {word for table in source.tables for word in table.name.split("_")}
@@ -99,39 +84,10 @@ def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
         ),
     )
     def run_sql(query: Annotated[str, "The SQL query."]) -> _Result:
-        if not query.strip():
-            raise ToolException("the query is empty. Write one SELECT query.")
-        try:
-            if source.dialect == "sqlite" and (name := misquoted_column(query, source.tables)):
-                raise QueryFailed(f"no such column: {name}")
-            found = source.read(query, MAX_ROWS, seconds)
-        except QueryFailed as error:
-            message = explain_error(str(error), query, source.tables, seconds)
-            better = if_it_runs(add_missing_joins(query, source.dialect, source.tables))
-            table = Table(better_query=better, unknown_name=unknown_name(str(error), source.tables))
-            raise ToolFailure(_with_better_query([message], better), table) from None
-        used = columns_used(query, source.dialect, source.tables)
-        if doubts := [f"the column {c.name} {c.doubt}." for c in used if c.doubt]:
-            raise ToolException(f"{doubts[0]} Tell the user this; do not guess.")
-        notes = [f"Note: {column.name} {column.caveat}." for column in used if column.caveat]
-        check = ValueCheck()
-        if not any(value for row in found.rows for value in row):
-            check = check_filter_values(query, source, min(seconds, _TRIAL_SECONDS))
-        notes, better = [*notes, *check.notes], if_it_runs(check.better_query)
-        table = replace(
-            as_table(found), notes=notes, better_query=better, unknown_value=check.unknown_value
-        )
-        if found.rows:
-            origins = column_origins(query, source.dialect, source.tables, found.columns)
-            table = replace(table, origins=origins)
-        return _with_better_query([as_text(found), *notes], better), table.as_artifact()
+        found, table = checked_read(source, query, MAX_ROWS, seconds)
+        return with_notes(as_text(found), table), table.as_artifact()
 
     return run_sql
-
-
-def _with_better_query(lines: list[str], better_query: str | None) -> str:
-    proposal = [PROMPTS["better_query"].format(query=better_query)] if better_query else []
-    return "\n".join([*lines, *proposal])
 
 
 def _find_tables(source: Source) -> BaseTool:
