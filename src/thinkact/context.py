@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
     from thinkact.invocation import Invocation
-    from thinkact.journal.contract import Lease
+    from thinkact.journal.contract import FileUse, Lease
     from thinkact.journal.requests import Request
     from thinkact.limits import Budget, Limits, Usage
     from thinkact.models.tokens import Meter, PromptInfo
@@ -80,6 +80,8 @@ class RunContext:
 
     # For tool calls.
     idempotency_key: str | None = None
+    cleared_files: Sequence[FileUse] = ()
+    """What the running call was judged to attach, and what a person has let it overwrite."""
     is_held: bool = False
     """An earlier write of the step has paused, so this one may ask its question but not run."""
     deferred_errors: list[Exception] | None = None

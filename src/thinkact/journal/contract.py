@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
+
 from thinkact import flow
 from thinkact.context import current_context, with_context
 from thinkact.errors import ThreadBusy
@@ -28,6 +30,17 @@ NO_RUN = "-"
 """The run of a call that a new message has left behind."""
 LOCK_WAIT_SECONDS = 30.0
 _POLL_SECONDS = 0.02
+
+
+class FileUse(TypedDict):
+    """A file that a call attaches or writes, as it was when the call was judged."""
+
+    path: str
+    """Relative to the working folder."""
+    use: Literal["attach", "create", "overwrite"]
+    bytes: int | None
+    sha256: str | None
+    """For "overwrite", these are of the file that would be lost. For "create", they are None."""
 
 
 @dataclass

@@ -120,6 +120,7 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
             sender=settings.sender,
             password=settings.smtp_password_text,
             allowed=settings.allow_recipient,
+            workdir=settings.workdir,
         )
         tools.append(mail)
     if settings.workdir:

@@ -22,6 +22,7 @@ from pydantic_core import to_jsonable_python
 from thinkact import compat
 from thinkact.models.tool_calling.schemas import check_storable, schema_of
 from thinkact.text import sendable
+from thinkact.tool_calls.declaration import omitted_if_empty
 from thinkact.tool_calls.results import TEXTS, error_text, tool_result
 
 _MODELS = (pydantic.BaseModel, pydantic.v1.BaseModel)
@@ -89,6 +90,8 @@ def resolve(request: ToolCallRequest, given: dict[str, Any]) -> Arguments:
     for field, value in values.items():
         name = _public_name(field, tool)
         if field in injected or not (name in properties or name in given):
+            continue
+        if name in omitted_if_empty(tool) and not value:
             continue
         try:
             resolved[name] = sendable(check_storable(_as_json(value)))

@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Collection
-from typing import Any, Literal, get_args, get_type_hints, overload
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, get_args, get_type_hints, overload
 
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, create_model
 
 from thinkact.errors import SetupError
-from thinkact.journal.contract import Kind
+from thinkact.journal.contract import FileUse, Kind
 
 Declared = Literal["read", "idempotent", "write"]
 Toolable = Callable[..., Any] | BaseTool
@@ -187,6 +188,49 @@ def in_language(language: str, **details: Any) -> Callable[[BaseTool], BaseTool]
         return made
 
     return declare
+
+
+class Folder(Protocol):
+    """What a call needs of `tools.workdir.Workdir`. Each raises ToolException for a bad name."""
+
+    def to_attach(self, names: list[str]) -> list[FileUse]: ...
+
+    def to_write(self, name: str) -> FileUse: ...
+
+
+@dataclass(frozen=True)
+class FileArguments:
+    folder: Folder
+    attaches: str | None
+    """The argument that lists the files whose content the call sends out."""
+    writes: str | None
+    """The argument that names the file which the call writes with `Workdir.write_whole`."""
+
+
+def uses_files(
+    folder: Folder, *, attaches: str | None = None, writes: str | None = None
+) -> Callable[[BaseTool], BaseTool]:
+    """Declare the arguments that name files, so that an approval shows them and is bound to them.
+
+    Put it above `@tool`.
+    """
+
+    def declare(made: BaseTool) -> BaseTool:
+        made.metadata = {**_metadata(made), "files": FileArguments(folder, attaches, writes)}
+        return made
+
+    return declare
+
+
+def file_arguments_of(declared: BaseTool | None) -> FileArguments | None:
+    found = _metadata(declared).get("files")
+    return found if isinstance(found, FileArguments) else None
+
+
+def omitted_if_empty(declared: BaseTool) -> Collection[str]:
+    """The optional arguments that are no part of a call, or of its approval, while empty."""
+    names: Collection[str] = _metadata(declared).get("omitted_if_empty", ())
+    return names
 
 
 def timeout_of(declared: BaseTool | None, default: float) -> float:

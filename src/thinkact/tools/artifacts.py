@@ -12,6 +12,7 @@ class MailArtifact(TypedDict):
     sent_to: list[str]
     refused: dict[str, str]  # The server's reply, by address.
     message_id: str
+    attachments: NotRequired[list[dict[str, Any]]]  # The "path", "bytes" and "sha256" of each.
 
 
 class FileArtifact(TypedDict):

@@ -1,5 +1,6 @@
 """Sending mail through SMTP, or leaving it as .eml files in an outbox."""
 
+import mimetypes
 import os
 import re
 import uuid
@@ -10,17 +11,18 @@ from email.header import Header
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import format_datetime, getaddresses, make_msgid, parseaddr
-from pathlib import Path
-from typing import Annotated
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
 
 from langchain_core.tools import BaseTool, ToolException
-from pydantic import Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from thinkact.errors import SetupError
 from thinkact.text import printable, sendable
-from thinkact.tool_calls.declaration import tool
+from thinkact.tool_calls.declaration import tool, uses_files
 from thinkact.tools.artifacts import MailArtifact
 from thinkact.tools.smtp import SOCKET_SECONDS, SmtpServer
+from thinkact.tools.workdir import Workdir
 
 DEFAULT_SENDER = "thinkact@localhost"
 _MAX_RECIPIENTS = 50
@@ -31,6 +33,26 @@ _ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(?:\.[
 _SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")
 
 
+def _as_line(value: Any) -> Any:
+    is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return ", ".join(value) if is_list else "" if value is None else value
+
+
+def _as_list(value: Any) -> Any:
+    return [] if value in (None, "") else [value] if isinstance(value, str) else value
+
+
+_Addresses = Annotated[str, BeforeValidator(_as_line), _EMAIL]
+_To = Annotated[_Addresses, Field(description="The address.")]
+_Cc = Annotated[_Addresses, Field(description="Who gets a copy, if anyone.")]
+_Subject = Annotated[str, "The subject line."]
+_Body = Annotated[str, "The message, in plain text."]
+_Attachments = Annotated[
+    list[str], BeforeValidator(_as_list), Field(description="The names of files to attach.")
+]
+Result = tuple[str, MailArtifact]
+
+
 def email_tool(
     *,
     smtp: str | None = None,
@@ -38,10 +60,12 @@ def email_tool(
     sender: str | None = None,
     password: str | None = None,
     allowed: Collection[str] = (),
+    workdir: str | os.PathLike[str] | None = None,
 ) -> BaseTool:
     """`send_email`, through `smtp` (smtp:// or smtps://[USER[:PASSWORD]@]HOST[:PORT]) or `outbox`.
 
-    `allowed` limits the recipients to these addresses and "@domain"s.
+    `allowed` limits the recipients to these addresses and "@domain"s. With a `workdir`, a mail
+    can attach files from that folder.
     """
     if bool(smtp) == bool(outbox):
         raise SetupError("Mail goes either to an SMTP server or to an outbox folder. Give one.")
@@ -54,34 +78,70 @@ def email_tool(
         raise SetupError(f"The sender {author!r} is not one email address.") from None
     allowlist = parse_allowlist([allowed] if isinstance(allowed, str) else allowed)
 
-    @tool(
-        effect="write",
-        destinations=["to"],
-        timeout=10 * SOCKET_SECONDS,
-        response_format="content_and_artifact",
-    )
-    def send_email(
-        to: Annotated[str, _EMAIL, Field(description="The address.")],
-        subject: Annotated[str, "The subject line."],
-        body: Annotated[str, "The message, in plain text."],
-    ) -> tuple[str, MailArtifact]:
+    work = Workdir(workdir) if workdir else None
+
+    def send(to: _To, subject: _Subject, body: _Body, cc: _Cc = "") -> Result:
         """Send an email."""
-        recipients = _parse_addresses(to)
-        if allowlist and not all(is_allowed(address, allowlist) for address in recipients):
-            listed = ", ".join(sorted(allowlist))
-            raise ToolException(f"nothing was sent: mail may go only to {listed}.")
-        message = _compose(author, envelope_sender, recipients, subject, body)
+        return send_with_files(to, subject, body, cc)
+
+    def send_with_files(
+        to: _To,
+        subject: _Subject,
+        body: _Body,
+        cc: _Cc = "",
+        attachments: _Attachments = [],  # noqa: B006
+    ) -> Result:
+        """Send an email."""
+        direct, copied = _recipients(to, cc, allowlist)
+        recipients = [*direct, *copied]
+        message = _compose(author, envelope_sender, direct, copied, subject, body)
+        files = work.read_attachments(attachments) if work else []
+        for file, data in files:
+            _attach(message, file["path"], data)
         refused = transport.deliver(message, envelope_sender, recipients)
-        sent_to = [address for address in recipients if address not in refused]
-        failures = "".join(f" Not sent to {address}: {why}." for address, why in refused.items())
-        return f"Sent to {', '.join(sent_to)}.{failures}", MailArtifact(
+        artifact = MailArtifact(
             kind="thinkact.mail",
-            sent_to=sent_to,
+            sent_to=[address for address in recipients if address not in refused],
             refused=refused,
             message_id=str(message["Message-ID"]),
         )
+        if files:
+            artifact["attachments"] = [
+                {"path": file["path"], "bytes": file["bytes"], "sha256": file["sha256"]}
+                for file, _ in files
+            ]
+        return _report(artifact), artifact
 
-    return send_email
+    send_email = tool(
+        "send_email",
+        effect="write",
+        destinations=["to", "cc"],
+        timeout=10 * SOCKET_SECONDS,
+        response_format="content_and_artifact",
+    )(send_with_files if work else send)
+    send_email.metadata = {**(send_email.metadata or {}), "omitted_if_empty": ["cc", "attachments"]}
+    return uses_files(work, attaches="attachments")(send_email) if work else send_email
+
+
+def _recipients(to: str, cc: str, allowlist: set[str]) -> tuple[list[str], list[str]]:
+    """The addresses of the To and Cc headers, each of them once."""
+    direct = _parse_addresses(to)
+    copied = _parse_addresses(cc) if cc.strip() else []
+    copied = [address for address in copied if address not in direct]
+    if len(direct) + len(copied) > _MAX_RECIPIENTS:
+        raise ToolException(f"nothing was sent: a mail has at most {_MAX_RECIPIENTS} recipients.")
+    if allowlist and not all(is_allowed(address, allowlist) for address in (*direct, *copied)):
+        listed = ", ".join(sorted(allowlist))
+        raise ToolException(f"nothing was sent: mail may go only to {listed}.")
+    return direct, copied
+
+
+def _report(mail: MailArtifact) -> str:
+    text = f"Sent to {', '.join(mail['sent_to'])}."
+    if attachments := mail.get("attachments"):
+        text += f" Attached: {', '.join(file['path'] for file in attachments)}."
+    refusals = (f" Not sent to {address}: {why}." for address, why in mail["refused"].items())
+    return text + "".join(refusals)
 
 
 def is_allowed(address: str, allowlist: set[str]) -> bool:
@@ -114,8 +174,6 @@ def _parse_addresses(text: str) -> list[str]:
         _ADDRESS.fullmatch(address) and address in text for address in parsed or [""]
     ):
         raise ToolException(f"nothing was sent: {text[:200]!r} is not a list of email addresses.")
-    if len(parsed) > _MAX_RECIPIENTS:
-        raise ToolException(f"nothing was sent: a mail has at most {_MAX_RECIPIENTS} recipients.")
     parts = (address.rpartition("@") for address in parsed)
     try:
         encoded = [f"{user}@{host.encode('idna').decode()}" for user, _, host in parts]
@@ -125,13 +183,15 @@ def _parse_addresses(text: str) -> list[str]:
 
 
 def _compose(
-    author: str, sender: str, recipients: list[str], subject: str, body: str
+    author: str, sender: str, to: list[str], cc: list[str], subject: str, body: str
 ) -> EmailMessage:
-    is_ascii = all(map(str.isascii, (sender, *recipients)))
+    is_ascii = all(map(str.isascii, (sender, *to, *cc)))
     message = EmailMessage(_SEVEN_BIT if is_ascii else policy.SMTPUTF8)
     user, _, domain = sender.rpartition("@")
     message["From"] = Address(parseaddr(author)[0], user, domain)
-    message["To"] = ", ".join(recipients)
+    message["To"] = ", ".join(to)
+    if cc:
+        message["Cc"] = ", ".join(cc)
     subject = printable(" ".join(subject.split()))
     if subject.isascii() and "=?" not in subject:
         message["Subject"] = subject
@@ -143,6 +203,14 @@ def _compose(
     message["Message-ID"] = make_msgid(domain=domain)
     message.set_content(sendable(body))
     return message
+
+
+def _attach(message: EmailMessage, path: str, data: bytes) -> None:
+    """Attach in base64, even text, so that its encoding and line ends arrive as they are."""
+    name = PurePosixPath(path).name
+    media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    maintype, _, subtype = media_type.partition("/")
+    message.add_attachment(data, maintype, subtype, filename=name)
 
 
 class _Outbox:

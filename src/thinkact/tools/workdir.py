@@ -1,15 +1,25 @@
 """The working folder, outside which no tool reads or writes a file."""
 
+import hashlib
 import os
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from langchain_core.tools import ToolException
 
+from thinkact.context import current_context
 from thinkact.errors import SetupError
+from thinkact.journal.contract import FileUse
 from thinkact.journal.files import journal_file_test
 from thinkact.text import one_line
+
+MAX_ATTACHMENTS = 20
+# Encoded for mail, this stays under the 25 MB that the large providers take.
+MAX_ATTACHED_BYTES = 18_000_000
 
 
 class Workdir:
@@ -40,3 +50,94 @@ class Workdir:
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
+
+    def to_attach(self, names: list[str]) -> list[FileUse]:
+        """Describe the files that a call would attach, as they are now."""
+        return [file for file, _ in self._read(names)]
+
+    def read_attachments(self, names: list[str]) -> list[tuple[FileUse, bytes]]:
+        """Read files to send them. Refuses any that differs from what the call was judged with."""
+        attachments = self._read(names)
+        cleared = [file for file in current_context().cleared_files if file["use"] == "attach"]
+        if cleared and cleared != [file for file, _ in attachments]:
+            raise ToolException("an attachment changed just before sending. Make the call again.")
+        return attachments
+
+    def _read(self, names: list[str]) -> list[tuple[FileUse, bytes]]:
+        if len(names) > MAX_ATTACHMENTS:
+            raise ToolException(f"a mail has at most {MAX_ATTACHMENTS} attachments.")
+        found: dict[Path, tuple[FileUse, bytes]] = {}
+        room = MAX_ATTACHED_BYTES
+        for name in names:
+            with self.confined(name) as path:
+                if path in found:
+                    continue
+                shown = one_line(name, 200)
+                if not path.exists():
+                    raise ToolException(f"there is no file {shown!r} to attach. Save it first.")
+                _check_is_regular(path, name)
+                with path.open("rb") as file:
+                    data = file.read(room + 1)
+            room -= len(data)
+            if room < 0:
+                raise ToolException(
+                    f"{shown!r} is too large to attach. A mail's attachments may have "
+                    f"{MAX_ATTACHED_BYTES // 10**6} MB in all."
+                )
+            digest = hashlib.sha256(data).hexdigest()
+            use = FileUse(path=self.name_of(path), use="attach", bytes=len(data), sha256=digest)
+            found[path] = use, data
+        return list(found.values())
+
+    def to_write(self, name: str) -> FileUse:
+        """Say whether writing `name` now would create a file, or which content it would replace."""
+        with self.confined(name) as path:
+            if not path.exists():
+                return FileUse(path=self.name_of(path), use="create", bytes=None, sha256=None)
+            _check_is_regular(path, name)
+            with path.open("rb") as file:
+                digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+        return FileUse(path=self.name_of(path), use="overwrite", bytes=size, sha256=digest)
+
+    @contextmanager
+    def write_whole(self, name: str) -> Iterator[Path]:
+        """Yield a hidden path to write to, which becomes `name` if the block ends well.
+
+        A file is replaced only if a person has let the running call overwrite that very content.
+        """
+        with self.confined(name) as path:
+            self._check_may_write(name, path)  # Before the work, which may be long.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(f".{uuid.uuid4().hex}.partial{Path(name).suffix}")
+            try:
+                yield draft
+                with draft.open("r+b") as file:
+                    os.fsync(file.fileno())
+                self._move_into_place(draft, name, path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _move_into_place(self, draft: Path, name: str, path: Path) -> None:
+        try:
+            os.link(draft, path)  # Unlike a rename, this never replaces a file.
+        except OSError:  # The file is there, or the file system has no hard links.
+            self._check_may_write(name, path)
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+
+    def _check_may_write(self, name: str, path: Path) -> None:
+        file = self.to_write(name)
+        if file["use"] == "overwrite" and file not in current_context().cleared_files:
+            others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+            free = next(other for other in others if not os.path.lexists(other))
+            raise ToolException(
+                f"nothing was saved: {file['path']!r} exists, and nobody has approved overwriting "
+                f"it as it is now. Use another name, such as {self.name_of(free)!r}."
+            )
+
+
+def _check_is_regular(path: Path, name: str) -> None:
+    # Opening a pipe or a device could block for ever.
+    if not path.is_file():
+        raise ToolException(f"{one_line(name, 200)!r} is not a regular file. Name a single file.")
