@@ -74,6 +74,7 @@ def load_delimited(
         sheet = find_header([row for row, _ in head])
         sheet.separator, sheet.warnings = separator, warnings + sheet.warnings
         skipped = head[sheet.first_row - 1][1] if sheet.first_row else 0
+        first = sheet.first_row + 1
 
         def body() -> IO[str]:
             file.seek(0)
@@ -89,8 +90,15 @@ def load_delimited(
                     shutil.copyfileobj(body(), copy)
                 path = Path(copy.name)
             sheet.source = text_rows(path, len(sheet.names), separator, has_header=in_place)
+            # DuckDB skips an empty line, unless that could be a row of one empty cell.
+            sheet.row_numbers = lambda: [
+                number
+                for number, row in enumerate(csv.reader(body(), delimiter=separator), first)
+                if row or len(sheet.names) == 1
+            ]
             with suppress(duckdb.InvalidInputException):
                 return convert(sheet)
+        sheet.row_numbers = None
         sheet.store(_padded_rows(body(), sheet, skipped), scratch)
         return convert(sheet)
 

@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter
 from itertools import pairwise
 
-from thinkact.text import counted, one_line
+from thinkact.text import one_line
 from thinkact.tools.sql.files.parsers import NULL_WORDS
-from thinkact.tools.sql.files.sheet import BadFile, Row, Sheet, distinct_names
+from thinkact.tools.sql.files.sheet import Area, BadFile, Row, Sheet, distinct_names
 
 HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 40
@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"(?i)[-+−(]?[$€£¥₽]?\s?[.,]?\d[\d\s.,'’]*(e[-+]?
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
-def find_header(head: list[Row]) -> Sheet:
+def find_header(head: list[Row], start: int = 0) -> Sheet:
     """Name the columns and find where the data starts. The caller gives the sheet its source."""
     width = max(map(len, head), default=0)
     rows = {
@@ -40,9 +40,10 @@ def find_header(head: list[Row]) -> Sheet:
         top = at
     else:
         top, sheet = _read_header(rows, at, kinds, len(head[at]))
-    if titles := [" ".join(row) for index, row in rows.items() if index < top]:
-        first = one_line(titles[0], 50)
-        sheet.warnings.append(f"skipped {counted(len(titles), 'row')} above the table: {first!r}")
+    sheet.titles = [one_line(" ".join(row)) for index, row in rows.items() if index < top]
+    sheet.first_row += start
+    sheet.header_rows = list(range(start + top + 1, sheet.first_row + 1))
+    sheet.area = Area(start + top, right=len(sheet.names))
     return sheet
 
 

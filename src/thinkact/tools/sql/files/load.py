@@ -1,24 +1,27 @@
 """Loading a data file of any kind into DuckDB."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import duckdb
 
 from thinkact.errors import SetupError
-from thinkact.text import one_line
-from thinkact.tools.sql.catalog import Column, TableSchema, identifier
+from thinkact.text import counted, one_line
+from thinkact.tools.sql.catalog import Column, Reading, TableSchema, identifier, quoted
 from thinkact.tools.sql.files.convert import Conversion
 from thinkact.tools.sql.files.delimited import load_delimited
 from thinkact.tools.sql.files.excel import read_workbook
 from thinkact.tools.sql.files.json_lines import read_json
+from thinkact.tools.sql.files.layouts import layouts_of_file, layouts_of_sheet
 from thinkact.tools.sql.files.sheet import BadFile, FileOptions, Sheet, file_literal
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", *_WORKBOOK_SUFFIXES, ".parquet", *_JSON)
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TITLE_LENGTH = 200
 _MARKUP = (b"<?xml", b"<html", b"<!doc")
 
 
@@ -34,18 +37,20 @@ def load_file(
     `name_for` turns a name into a free one.
     """
     warnings: list[str] = []
+    layouts = layouts_of_file(options.layouts, path)
 
-    def convert(name: str, sheet: Sheet, title: str = "") -> TableSchema:
+    def convert(name: str, sheet: Sheet) -> TableSchema:
+        sheet.layout = next(iter(layouts_of_sheet(layouts, sheet.sheet_name)), None)
         table = Conversion(database, name, sheet, options).run()
-        place = f"{path.name}, sheet {title}" if title else path.name
-        warnings.extend(f"{place}: {warning}." for warning in sheet.warnings)
+        table.reading = _reading(table, sheet, path)
+        warnings.extend(_warnings(sheet, path))
         return table
 
     def tables(start: bytes) -> list[TableSchema]:
         if start.startswith(_WORKBOOKS):
             sheets = read_workbook(path, scratch)
             return [
-                convert(name_for(_table_name(path, title, sheets)), sheet, title)
+                convert(name_for(_table_name(path, title, sheets)), sheet)
                 for title, sheet in sheets.items()
             ]
         name = name_for(path.stem)
@@ -74,6 +79,45 @@ def advice_on_size(path: Path) -> str:
     return "Leave out its longest values, or some of its columns."
 
 
+def _reading(table: TableSchema, sheet: Sheet, path: Path) -> Reading:
+    """Complete what the conversion tells of the rows with where the table lies."""
+    reading = table.reading or Reading()
+    # These go only with the results that use their column.
+    of_columns = {
+        f"{quoted(column.name)} {note}"
+        for column in table.columns
+        for note in (column.caveat, column.doubt)
+    }
+    notes = [*reading.notes, *(note for note in sheet.warnings if note not in of_columns)]
+    return replace(
+        reading,
+        file=path.name,
+        sheet=sheet.sheet_name,
+        title=_title(sheet.titles),
+        header_rows=sheet.header_rows,
+        range=str(sheet.area) if sheet.area.right else "",
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _title(lines: list[str]) -> str:
+    """Join the lines. If they are long, keep the first and the last, where a unit mostly is."""
+    whole = "; ".join(lines)
+    if len(whole) <= _TITLE_LENGTH:
+        return whole
+    half = _TITLE_LENGTH // 2
+    return f"{whole[:half]}…{whole[1 - half :]}"
+
+
+def _warnings(sheet: Sheet, path: Path) -> list[str]:
+    warnings = list(sheet.warnings)
+    if sheet.titles:
+        rows, first = counted(len(sheet.titles), "row"), one_line(sheet.titles[0], 50)
+        warnings.insert(0, f"skipped {rows} above the table: {first!r}")
+    place = f"{path.name}, sheet {sheet.sheet_name}" if sheet.sheet_name else path.name
+    return [f"{place}: {warning}." for warning in warnings]
+
+
 def _table_name(path: Path, title: str, sheets: dict[str, Sheet]) -> str:
     # A sheet of notes beside the one real table does not change that table's name.
     tables = [name for name, sheet in sheets.items() if len(sheet.names) > 1] or list(sheets)
@@ -84,6 +128,6 @@ def _load_parquet(database: duckdb.DuckDBPyConnection, path: Path, name: str) ->
     source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     database.execute(f"CREATE TABLE {identifier(name)} AS FROM {source}")
     described = database.execute(f"DESCRIBE {identifier(name)}").fetchall()
-    return TableSchema(
-        name, [Column(row[0], row[1].replace("VARCHAR", "TEXT")) for row in described]
-    )
+    columns = [Column(row[0], row[1].replace("VARCHAR", "TEXT")) for row in described]
+    ((rows,),) = database.execute(f"SELECT count(*) FROM {identifier(name)}").fetchall()
+    return TableSchema(name, columns, reading=Reading(path.name, rows=rows))

@@ -43,8 +43,29 @@ class FileOptions:
     layouts: tuple[Layout, ...] = ()
 
 
+@dataclass(frozen=True)
+class Area:
+    """A rectangle of cells, counted from 0. Like a slice, it stops before `bottom` and `right`."""
+
+    top: int = 0
+    bottom: int | None = None
+    left: int = 0
+    right: int | None = None
+
+    def __str__(self) -> str:
+        """As a spreadsheet writes it: A3:F40, or A3:F if it runs to the last row."""
+        last_column = "" if self.right is None else _letters(self.right - 1)
+        return f"{_letters(self.left)}{self.top + 1}:{last_column}{self.bottom or ''}"
+
+
+def _letters(column: int) -> str:
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
 @dataclass
 class Sheet:
+    """One table of a file. A workbook's sheet can hold several."""
+
     names: list[str]
     first_row: int = 0
     """The index of the first row of data in the user's file."""
@@ -62,6 +83,12 @@ class Sheet:
     from `first_row`. It may have to read the file again, so call it only when it is needed."""
     outline_levels: dict[int, int] = field(default_factory=dict)
     """By row number, how deep a workbook groups or indents the row."""
+    sheet_name: str = ""
+    titles: list[str] = field(default_factory=list)
+    """The rows that stand above the table."""
+    header_rows: list[int] = field(default_factory=list)
+    area: Area = Area()
+    """The cells of the header and the data. Its `right` is None if the file has no cells."""
 
     def store(self, rows: Iterable[Row], scratch: Path) -> None:
         """Write the rows of data to a scratch file, and make that the source."""
