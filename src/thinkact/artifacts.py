@@ -42,6 +42,8 @@ class Table:
     """A text that the query filters by and no row holds, so its 0 or its no rows may mislead."""
     origins: list[ColumnOrigin] | None = None
     """One for each column, if the rows are from a query of the user's data."""
+    query: str | None = None
+    """That query as it ran, after any change by a person or a middleware."""
 
     def as_artifact(self) -> dict[str, Any]:
         return {"kind": _KIND, **asdict(self)}

@@ -110,6 +110,8 @@ SUBAGENT = Key[SubagentReport]("nested")
 """What an agent that ran as a tool used, and the calls that it made."""
 SUBAGENT_EVIDENCE = Key[SubagentEvidence]("evidence")
 """Where it read its answer's values, and what it wrote: the fields of `Reading` and `Write`."""
+SUBAGENT_OUTPUTS = Key[dict[str, Any]]("outputs")
+"""The files, queries and notes of its calls: the fields of `Outputs`."""
 
 
 def full_text(result: ToolMessage) -> str:

@@ -18,11 +18,13 @@ from thinkact.flow import Flow, Source
 from thinkact.graph import Graph
 from thinkact.invocation import Invocation, current_invocation
 from thinkact.limits import STOP_REASONS, Budget, Limits, Usage
-from thinkact.metadata import SUBAGENT, SUBAGENT_EVIDENCE
+from thinkact.metadata import SUBAGENT, SUBAGENT_EVIDENCE, SUBAGENT_OUTPUTS
 from thinkact.models.tool_calling.addresses import address_metadata
 from thinkact.provenance.evidence import for_caller
 from thinkact.tool_calls.declaration import INNER_TOOLS, tool
 from thinkact.tool_calls.outcomes import calls_in, latest_calls, messages_in
+from thinkact.tool_calls.outputs import stored_outputs
+from thinkact.tool_calls.resources import works_on
 from thinkact.tool_calls.results import error_text, tool_result
 
 _Task = Annotated[str, "What to do, with every name and number that it needs."]
@@ -51,7 +53,7 @@ def agent_tool(agent: Graph, name: str, description: str) -> BaseTool:
     made = StructuredTool.from_function(hand_over, ahand_over, name, description)
     made.metadata = {INNER_TOOLS: {key: _effects(inner) for key, inner in tools_of(agent).items()}}
     # Run again, it goes on from its last step. A timeout would leave it at work unwatched.
-    return tool(made, effect="idempotent", timeout=math.inf)
+    return tool(works_on(agent)(made), effect="idempotent", timeout=math.inf)
 
 
 def _effects(inner: BaseTool) -> dict[str, Any]:
@@ -87,6 +89,7 @@ def _run(agent: Graph, name: str, task: str, runtime: ToolRuntime) -> Flow[ToolM
     calls = [{**call, "result": None} for call in calls_in(messages)]
     SUBAGENT.set(result, {"usage": Usage.in_run(messages).amounts(), "calls": calls})
     SUBAGENT_EVIDENCE.set(result, for_caller(messages, text))
+    SUBAGENT_OUTPUTS.set(result, stored_outputs(messages))
     result.response_metadata |= address_metadata(messages)
     return result
 

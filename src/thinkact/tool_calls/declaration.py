@@ -11,6 +11,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, create_model
 
 from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse, Kind
+from thinkact.tool_calls.resources import resource_of, works_on
 
 Declared = Literal["read", "idempotent", "write"]
 Toolable = Callable[..., Any] | BaseTool
@@ -216,15 +217,13 @@ def uses_files(
     """
 
     def declare(made: BaseTool) -> BaseTool:
-        made.metadata = {**_metadata(made), "files": FileArguments(folder, attaches, writes)}
-        return made
+        return works_on(folder, FileArguments(folder, attaches, writes))(made)
 
     return declare
 
 
 def file_arguments_of(declared: BaseTool | None) -> FileArguments | None:
-    found = _metadata(declared).get("files")
-    return found if isinstance(found, FileArguments) else None
+    return resource_of(declared, FileArguments)
 
 
 def omitted_if_empty(declared: BaseTool) -> Collection[str]:

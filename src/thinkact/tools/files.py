@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.errors import OutcomeUnknown
 from thinkact.journal.files import journal_file_test
 from thinkact.tool_calls.declaration import tool
+from thinkact.tool_calls.resources import works_on
 from thinkact.tools.artifacts import FileArtifact
 from thinkact.tools.encodings import encoding_of
 from thinkact.tools.paging import read_page
@@ -32,6 +33,7 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
         name = work.name_of(path)
         return FileArtifact(kind="thinkact.file", action=action, path=name, has_more=more)
 
+    @works_on(work)
     @tool(effect="write", destinations=["filepath"], response_format="content_and_artifact")
     def append_to_file(
         filepath: Annotated[str, "The file's name."],

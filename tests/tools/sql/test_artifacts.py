@@ -12,9 +12,12 @@ def table_for(query, *sources):
 
 
 def test_a_result_holds_its_columns_and_rows(shop):
-    table = table_for("SELECT id, name, city FROM customers WHERE id > 1 ORDER BY id", *shop)
+    query = "SELECT id, name, city FROM customers WHERE id > 1 ORDER BY id"
+    table = table_for(query, *shop)
     rows = [[2, "Birch", "Oslo"], [3, "Cedar", None]]
-    assert table == Table(["id", "name", "city"], rows, total_rows=2, origins=table.origins)
+    assert table == Table(
+        ["id", "name", "city"], rows, total_rows=2, origins=table.origins, query=query
+    )
 
 
 @pytest.mark.parametrize(("rows", "is_whole"), [(500, True), (501, False)])

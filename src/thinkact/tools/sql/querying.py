@@ -52,6 +52,7 @@ def checked_read(source: Source, query: str, max_rows: int, seconds: float) -> t
         notes=[*notes, *check.notes],
         better_query=_if_it_runs(source, check.better_query, trial_seconds),
         unknown_value=check.unknown_value,
+        query=query,
     )
     if found.rows:
         origins = column_origins(query, source.dialect, source.tables, found.columns)
