@@ -4,8 +4,11 @@ import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Any, Protocol
 
+EXPORT_TIME_FACTOR = 20
+"""An export may take this many times as long as a query, and a workbook as long again."""
 _KEYWORDS = {
     *("all", "and", "as", "asc", "case", "cast", "check", "column", "default", "desc", "end"),
     *("from", "group", "in", "index", "limit", "offset", "on", "or", "order", "references"),
@@ -114,6 +117,12 @@ class Source(Protocol):
     tables: list[TableSchema]
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows: ...
+
+    def export(self, query: str, path: Path, seconds: float) -> int:
+        """Write the whole result to a .csv or .xlsx file, and return its number of rows.
+
+        The query is stopped if no row comes for `seconds`. After a failure, `path` may hold a part.
+        """
 
     def sample(self, table: TableSchema, max_rows: int) -> Sequence[Sequence[Any]]: ...
 

@@ -9,16 +9,19 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from thinkact.errors import SetupError
 from thinkact.journal.files import journal_file_test
 from thinkact.text import one_line
 from thinkact.tools.sql import duckdb_storage as storage
 from thinkact.tools.sql.catalog import Database, QueryFailed, Rows, TableSchema
+from thinkact.tools.sql.export import export_result
+from thinkact.tools.sql.fetching import FirstRows
 from thinkact.tools.sql.files.load import advice_on_size
 from thinkact.tools.sql.files.sheet import FileOptions
 from thinkact.tools.sql.parsing import tables_used
@@ -60,6 +63,17 @@ class DuckDBSource:
         self._load()
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows:
+        with self._runner(query, seconds) as run:
+            found: Rows = run_query(seconds, run, FirstRows(max_rows, seconds))
+            return found
+
+    def export(self, query: str, path: Path, seconds: float) -> int:
+        with self._runner(query, seconds) as run:
+            return export_result(run, path, seconds)
+
+    @contextmanager
+    def _runner(self, query: str, seconds: float) -> Iterator[Callable[..., Any]]:
+        """A function for a worker, which runs the query on the tables as they are now."""
         with self._lock:
             if self._loaded_fingerprint != self._fingerprint() or not self._is_on_disk():
                 self._load()
@@ -69,9 +83,7 @@ class DuckDBSource:
         folder = loaded.path if self._files else None
         paths = {name: copy.path for name, copy in copies.items()}
         with _Folder() as scratch:
-            return run_query(
-                seconds, storage.select, folder, scratch, paths, query, max_rows, seconds
-            )
+            yield partial(storage.select, folder, scratch, paths, query)
 
     def sample(self, table: TableSchema, max_rows: int) -> Sequence[Sequence[object]]:
         if table.name in self._origins:

@@ -3,7 +3,6 @@
 import datetime
 import json
 import os
-import threading
 import time
 import unicodedata
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -11,17 +10,20 @@ from contextlib import closing, contextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
-from thinkact.tools.sql.catalog import Database, QueryFailed, Rows, TableSchema, identifier
-from thinkact.tools.sql.fetching import fetch_rows
+from thinkact.tools.sql.catalog import Database, QueryFailed, TableSchema, identifier
+from thinkact.tools.sql.duckdb_query import run_select
+from thinkact.tools.sql.fetching import Consumer
 from thinkact.tools.sql.files.foreign_keys import link_by_names
 from thinkact.tools.sql.files.load import load_file
 from thinkact.tools.sql.files.parsers import literal
 from thinkact.tools.sql.files.sheet import CATALOG, FileOptions, text_rows, write_rows
 from thinkact.tools.sql.worker import memory_limit_mb
+
+T = TypeVar("T")
 
 _FILE = f"{CATALOG}.duckdb"
 _SETTINGS: dict[str, Any] = {
@@ -86,9 +88,8 @@ def select(
     scratch: Path,
     copies: Mapping[str, Path],
     query: str,
-    max_rows: int,
-    seconds: float,
-) -> Rows:
+    consumer: Consumer[T],
+) -> T:
     """Query the files' tables in `folder`, and the copied tables, each in a folder of its own."""
     with _connection(folder and folder / _FILE, scratch, read_only=bool(folder)) as duck:
         for number, (name, copy_folder) in enumerate(copies.items()):
@@ -97,9 +98,7 @@ def select(
                 f"ATTACH {literal(str(copy_folder / _FILE))} AS {catalog} (READ_ONLY);"
                 f"CREATE TEMP VIEW {table} AS FROM {catalog}.main.{table}"
             )
-        # From here on DuckDB itself refuses every other file, and any change of these settings.
-        duck.execute("SET enable_external_access = false; SET lock_configuration = true")
-        return _select(duck, query, max_rows, seconds)
+        return run_select(duck, query, consumer)
 
 
 @contextmanager
@@ -116,22 +115,6 @@ def _connection(
         raise MemoryError from error
     except duckdb.Error as error:
         raise QueryFailed(str(error)) from error
-
-
-def _select(cursor: duckdb.DuckDBPyConnection, query: str, max_rows: int, seconds: float) -> Rows:
-    statements = cursor.extract_statements(query)
-    if len(statements) > 1:
-        raise QueryFailed("give one statement at a time")
-    if not statements or statements[0].type != duckdb.StatementType.SELECT:
-        raise QueryFailed("the database is read-only")
-    timer = threading.Timer(seconds, cursor.interrupt)
-    timer.daemon = True
-    timer.start()
-    try:
-        cursor.execute("BEGIN TRANSACTION READ ONLY")
-        return fetch_rows(cursor.execute(statements[0]), max_rows)
-    finally:
-        timer.cancel()
 
 
 def _copy_table(

@@ -2,12 +2,16 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from thinkact.prompts import load_prompts
 from thinkact.tools.sql.catalog import QueryFailed, Rows
+from thinkact.tools.sql.watchdog import watchdog
+
+T_co = TypeVar("T_co", covariant=True)
 
 MAX_CELL_CHARS = 200_000
 """A longer cell is cut to one character more than this, so that it still counts as too long."""
@@ -16,6 +20,7 @@ _MAX_READ_CHARS = 100_000_000  # Before they are cut. More would only take time.
 MAX_COUNTED_ROWS = 100_000
 _COUNTING_SECONDS = 2
 _MAX_BATCH_ROWS = 100
+_QUICK_BATCH_SECONDS = 0.05
 
 
 class LargeBytes(bytes):
@@ -27,23 +32,67 @@ class LargeBytes(bytes):
         return self.length
 
 
-def fetch_rows(cursor: Any, max_rows: int) -> Rows:
-    """Fetch the first rows of a DB-API cursor, and count the rest if that is quick."""
-    fetched = 0
+class Consumer(Protocol[T_co]):
+    """What takes a query's rows. Each engine runs the query the same way for all of them."""
 
-    def rows() -> Iterator[Sequence[Any]]:
-        nonlocal fetched
-        batch_rows = 1  # Until it is known how large they are.
-        while batch := cursor.fetchmany(batch_rows):
-            fetched += len(batch)
-            yield from batch
-            batch_rows = max(1, min(_MAX_BATCH_ROWS, MAX_RESULT_CHARS // _size(batch[0])))
+    seconds: float
+    """The longest wait for a row."""
+    total_seconds: float
 
-    stream = rows()
-    kept = kept_rows(islice(stream, max_rows))
-    deadline = time.monotonic() + _COUNTING_SECONDS
-    is_exact = all(fetched <= MAX_COUNTED_ROWS and time.monotonic() < deadline for _ in stream)
-    return Rows([column[0] for column in cursor.description or ()], kept, fetched, is_exact)
+    def limits(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
+        """The block in which to run the query. `interrupt` is called from another thread."""
+
+    def consume(self, cursor: Any) -> T_co:
+        """Take the rows of a DB-API cursor."""
+
+
+class FirstRows:
+    """Fetches a query's first rows, and counts the rest if that is quick."""
+
+    def __init__(self, max_rows: int, seconds: float) -> None:
+        self._max_rows = max_rows
+        self.seconds = self.total_seconds = seconds
+
+    def limits(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
+        deadline = time.monotonic() + self.seconds
+
+        def check() -> None:
+            if time.monotonic() > deadline:
+                raise QueryFailed(load_prompts("sql")["timed_out"].format(seconds=self.seconds))
+
+        return watchdog(check, interrupt)
+
+    def consume(self, cursor: Any) -> Rows:
+        fetched = 0
+
+        def rows() -> Iterator[Sequence[Any]]:
+            nonlocal fetched
+            for batch in batches(cursor, _MAX_BATCH_ROWS):
+                fetched += len(batch)
+                yield from batch
+
+        names, stream = column_names(cursor), rows()
+        kept = kept_rows(islice(stream, self._max_rows))
+        deadline = time.monotonic() + _COUNTING_SECONDS
+        is_exact = all(fetched <= MAX_COUNTED_ROWS and time.monotonic() < deadline for _ in stream)
+        return Rows(names, kept, fetched, is_exact)
+
+
+def column_names(cursor: Any) -> list[str]:
+    return [column[0] for column in cursor.description or ()]
+
+
+def batches(cursor: Any, max_rows: int) -> Iterator[Sequence[Sequence[Any]]]:
+    """A cursor's rows, in batches that are smaller if the rows are large or slow to come."""
+    batch_rows = 1
+    while True:
+        started = time.monotonic()
+        if not (batch := cursor.fetchmany(batch_rows)):
+            return
+        is_quick = time.monotonic() - started < _QUICK_BATCH_SECONDS
+        yield batch
+        wanted = batch_rows * 4 if is_quick else batch_rows
+        batch_rows = max(1, min(wanted, max_rows, MAX_RESULT_CHARS // _size(batch[0])))
 
 
 def kept_rows(rows: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:

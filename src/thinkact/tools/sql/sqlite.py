@@ -1,18 +1,23 @@
 """A SQLite file, opened so that SQLite itself refuses anything but reading."""
 
+import math
 import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from thinkact.errors import SetupError
 from thinkact.journal.files import is_journal
 from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, TableSchema, sql_type
-from thinkact.tools.sql.fetching import fetch_rows
+from thinkact.tools.sql.export import export_result
+from thinkact.tools.sql.fetching import Consumer, FirstRows
 from thinkact.tools.sql.worker import run_query
+
+T = TypeVar("T")
 
 _MAX_VALUE_BYTES = 50_000_000
 _READ_ACTIONS = {
@@ -97,12 +102,15 @@ class SqliteFile:
         return [(path.stat().st_mtime_ns, path.stat().st_size) for path in files if path.exists()]
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows:
-        return run_query(seconds, self._read, query, max_rows, seconds)
+        return run_query(seconds, self._run, query, FirstRows(max_rows, seconds))
 
-    def _read(self, query: str, max_rows: int, seconds: float) -> Rows:
-        with self._connection("ro", seconds) as connection:
+    def export(self, query: str, path: Path, seconds: float) -> int:
+        return export_result(partial(self._run, query), path, seconds, dates_are_text=True)
+
+    def _run(self, query: str, consumer: Consumer[T]) -> T:
+        with self._connection("ro", math.inf) as connection, consumer.limits(connection.interrupt):
             _restrict(connection, _authorize_read)
-            return fetch_rows(connection.execute(query), max_rows)
+            return consumer.consume(connection.execute(query))
 
     def sample(self, table: TableSchema, max_rows: int) -> Sequence[Sequence[Any]]:
         return self.read(table.select_all(max_rows), max_rows, 2).rows

@@ -46,14 +46,19 @@ def memory_limit_mb() -> int:
     return int(text)
 
 
-def run_limited(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
-    """Return what `function` returns, or raise what it raises. All of it must be picklable."""
+def run_limited(
+    seconds: float, function: Callable[..., T], *arguments: Any, output: Path | None = None
+) -> T:
+    """Return what `function` returns, or raise what it raises. All of it must be picklable.
+
+    The `seconds` start anew whenever the file `output` grows.
+    """
     megabytes = memory_limit_mb()
     request = pickle.dumps((function, arguments, Path.cwd(), dict(os.environ)))
     with _pool.slots:
         worker = _pool.take()
         try:
-            result, error = worker.call(request, seconds, megabytes)
+            result, error = worker.call(request, seconds, megabytes, output)
         except BaseException:
             worker.stop()
             raise
@@ -69,15 +74,24 @@ def run_limited(seconds: float, function: Callable[..., T], *arguments: Any) -> 
     return result  # type: ignore[no-any-return]
 
 
-def run_query(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
+def run_query(
+    seconds: float, function: Callable[..., T], *arguments: Any, output: Path | None = None
+) -> T:
     """As `run_limited`, with errors for a model. `function` is to stop itself after `seconds`."""
     prompts = load_prompts("sql")
     try:
-        return run_limited(seconds + _SPARE_SECONDS, function, *arguments)
+        return run_limited(seconds + _SPARE_SECONDS, function, *arguments, output=output)
     except OutOfTime:
         raise QueryFailed(prompts["timed_out"].format(seconds=seconds)) from None
     except OverLimit as error:
         raise QueryFailed(prompts["too_large"].format(why=error)) from None
+
+
+def file_size(path: Path) -> int:
+    """0 if there is no such file yet."""
+    with suppress(OSError):
+        return path.stat().st_size
+    return 0
 
 
 def _out_of_memory(megabytes: int) -> OverLimit:
@@ -99,17 +113,21 @@ class _Worker:
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._receive, daemon=True).start()
 
-    def call(self, request: bytes, seconds: float, megabytes: int) -> tuple[Any, Exception | None]:
+    def call(
+        self, request: bytes, seconds: float, megabytes: int, output: Path | None
+    ) -> tuple[Any, Exception | None]:
         assert self._process.stdin
         with suppress(OSError):  # It has died, which `_receive` reports.
             pickle.dump(request, self._process.stdin)
             self._process.stdin.flush()
-        deadline = time.monotonic() + seconds
+        deadline, size = time.monotonic() + seconds, 0
         while self.megabytes() <= megabytes:
             with suppress(queue.Empty):
                 if reply := self._replies.get(timeout=_POLL_SECONDS):
                     return reply  # type: ignore[no-any-return]
                 raise OverLimit("ended its process, most likely for want of memory")
+            if output and file_size(output) != size:
+                deadline, size = time.monotonic() + seconds, file_size(output)
             if time.monotonic() > deadline:
                 raise OutOfTime(f"takes longer than the limit of {seconds:g} s")
         raise _out_of_memory(megabytes)
