@@ -108,6 +108,7 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
             dates=settings.dates,
             decimal=settings.decimal,
             encoding=settings.encoding,
+            workdir=settings.workdir or None,
         )
     if settings.docs:
         tools += ready_made.document_tools(settings.docs)

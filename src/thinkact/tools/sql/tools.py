@@ -15,6 +15,7 @@ from thinkact.tools.sql.error_messages import explain_error
 from thinkact.tools.sql.files.sheet import FileOptions
 from thinkact.tools.sql.querying import checked_read, with_notes
 from thinkact.tools.sql.results import MAX_ROWS, as_text
+from thinkact.tools.sql.saving import saving_tools
 from thinkact.tools.sql.schema_summary import describe_all_tables, describe_relevant_tables
 from thinkact.tools.sql.sources import open_sources, reaches_journal
 
@@ -33,6 +34,7 @@ def sql_tools(
     dates: Literal["day-first", "month-first"] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     encoding: str | None = None,
+    workdir: str | os.PathLike[str] | None = None,
 ) -> list[BaseTool]:
     """Make `run_sql` over databases and data files, whose tables can all be joined.
 
@@ -44,6 +46,7 @@ def sql_tools(
         dates: How to read 01/02/2024, where a file leaves that open.
         decimal: The decimal mark, where a file leaves that open.
         encoding: The encoding of text files, in place of the detected one.
+        workdir: Adds `save_table` and `save_chart`, which write files in this folder.
     """
     source, databases = open_sources(sources, FileOptions(dates, decimal, encoding))
     if not source.tables and not writable:
@@ -62,6 +65,8 @@ def sql_tools(
             "The database's role can also reach the journal of threads, so it may not write. Give "
             "--data a role with no rights on the journal's tables, or --journal another database."
         )
+    if workdir is not None:
+        tools += saving_tools(source, sources, workdir, seconds)
     return [*tools, _write_sql(databases[0], seconds)] if writable else tools
 
 

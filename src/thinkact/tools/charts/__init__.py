@@ -1,0 +1,1 @@
+"""From a result's rows to a picture. Only `drawing`, `ticks` and `fonts` import matplotlib."""
