@@ -16,11 +16,26 @@ from thinkact.journal.files import journal_file_test
 from thinkact.tool_calls.declaration import tool
 from thinkact.tool_calls.resources import works_on
 from thinkact.tools.artifacts import FileArtifact
+from thinkact.tools.csv_text import without_formulas
 from thinkact.tools.encodings import encoding_of
 from thinkact.tools.paging import read_page
 from thinkact.tools.workdir import Workdir
 
 _BLOCK_CHARS = 1 << 20
+_DELIMITED_SUFFIXES = (".csv", ".tsv")
+# What to do instead, for each kind of file that text would only damage.
+_BINARY_SUFFIXES = {
+    "Use a .csv name, or save_table if you have that tool.": (
+        ".xlsx .xlsm .xlsb .xltx .xls .ods .numbers .parquet .feather .db .sqlite .sqlite3 .duckdb"
+    ),
+    "Use a .txt name, or save_chart if you have that tool.": (
+        ".png .jpg .jpeg .gif .webp .bmp .tif .tiff .heic .ico"
+    ),
+    "Use a .txt or .md name.": (
+        ".pdf .docx .docm .doc .odt .pages .epub .pptx .ppt .odp "
+        ".zip .gz .tgz .bz2 .xz .zst .7z .rar .tar .mp3 .wav .mp4 .mov .exe"
+    ),
+}
 
 Result = tuple[str, FileArtifact]
 
@@ -43,8 +58,10 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
         """Save text at the end of a file, which is made if need be."""
         stamp = f"[{datetime.now():%Y-%m-%d %H:%M:%S}] " if timestamp else ""
         with work.confined(filepath) as path:
-            _append(path, filepath, stamp + content)
-        return f"Saved to {filepath}.", artifact("append", path, more=False)
+            text = _fitted_to_format(path, filepath, stamp + content)
+            _append(path, filepath, text)
+        note = "" if text == stamp + content else " Cells like formulas got a ' to stay text."
+        return f"Saved to {filepath}.{note}", artifact("append", path, more=False)
 
     @tool(effect="read", response_format="content_and_artifact")
     def read_file(filepath: Annotated[str, "The file's name."], page: int = 1) -> Result:
@@ -83,6 +100,21 @@ def _encoding(path: Path, name: str) -> str:
     if not path.is_file() or not (encoding := encoding_of(path)):
         raise ToolException(f"{name!r} is not a text file.")
     return encoding
+
+
+def _fitted_to_format(path: Path, name: str, text: str) -> str:
+    """`text` as it may go into a file with that name. A link counts under both its names."""
+    suffixes = {Path(name.rstrip(". ")).suffix.lower(), path.suffix.lower()}
+    for advice, binary in _BINARY_SUFFIXES.items():
+        if suffixes.intersection(binary.split()):
+            raise ToolException(f"{name!r} is not a text file, so nothing was saved. {advice}")
+    if suffixes.isdisjoint(_DELIMITED_SUFFIXES):
+        return text
+    first_line = "\t" if ".tsv" in suffixes else ""
+    if path.exists() and not first_line:
+        with path.open(encoding=_encoding(path, name), errors="replace") as file:
+            first_line = file.readline(_BLOCK_CHARS)
+    return without_formulas(text, first_line)
 
 
 def _append(path: Path, name: str, text: str) -> None:
