@@ -16,6 +16,7 @@ _NO_COLUMN = re.compile(
 )
 _NO_TABLE = re.compile(
     r'no such table: (.+)|Table with name "?([^"]+?)"? does not|relation "([^"]+)" does not'
+    r"|Table '([^']+)' doesn't exist"
 )
 _WRITE_REFUSED = re.compile(
     r"(?i)not authorized|authorization denied|read-?only|too many attached|Permission Error"

@@ -5,14 +5,26 @@ from collections.abc import Sequence
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.mysql import MySQL
 
 from thinkact.tools.sql.catalog import Column, TableSchema
+
+
+class _MySQLWithAnsiQuotes(MySQL):
+    """MySQL as our sessions set it, where "a" is a name and not text."""
+
+    class Tokenizer(MySQL.Tokenizer):
+        QUOTES = ["'"]  # noqa: RUF012
+        STRING_ESCAPES = ["'", "\\"]  # noqa: RUF012
+        IDENTIFIERS = ["`", '"']  # noqa: RUF012
 
 
 def parse(query: str, dialect: str) -> exp.Expr | None:
     """The query's tree, or None if sqlglot cannot read it. The database may still accept it."""
     try:
-        return sqlglot.parse_one(query, read=dialect)
+        return sqlglot.parse_one(
+            query, read=_MySQLWithAnsiQuotes if dialect == "mysql" else dialect
+        )
     except (sqlglot.errors.SqlglotError, RecursionError):
         return None
 

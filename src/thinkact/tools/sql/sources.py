@@ -12,6 +12,7 @@ from thinkact.errors import SetupError
 from thinkact.journal.files import SQLITE_HEADER, journal_file_test
 from thinkact.tools.sql.catalog import Database, Source
 from thinkact.tools.sql.files.sheet import FileOptions
+from thinkact.tools.sql.mysql import MySQL, is_for_pymysql
 from thinkact.tools.sql.postgres import Postgres
 from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
 from thinkact.tools.sql.sqlite import SqliteFile
@@ -31,7 +32,9 @@ def open_sources(
     files: list[Path] = []
     databases: list[Database] = []
     for location in dict.fromkeys(resolved):
-        if isinstance(location, sa.URL):
+        if isinstance(location, sa.URL) and is_for_pymysql(location):
+            databases.append(MySQL(location))
+        elif isinstance(location, sa.URL):
             is_postgres = location.get_backend_name() in ("postgres", "postgresql")
             databases.append(Postgres(location) if is_postgres else SQLAlchemyDatabase(location))
         elif _is_sqlite(location):
@@ -39,7 +42,7 @@ def open_sources(
         else:
             files.append(location)
     alone = databases[0] if len(databases) == 1 and not files else None
-    if isinstance(alone, SqliteFile | Postgres) and not reaches_journal(alone):
+    if isinstance(alone, SqliteFile | Postgres | MySQL) and not reaches_journal(alone):
         return alone, databases
     from thinkact.tools.sql.duckdb_source import DuckDBSource
 

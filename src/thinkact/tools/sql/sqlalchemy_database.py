@@ -21,7 +21,7 @@ _SAMPLING_SECONDS = 30
 
 
 class SQLAlchemyDatabase:
-    """Runs none of the model's queries: only Postgres can be told to keep them to reading."""
+    """Runs none of the model's queries: only a subclass knows how to keep its server to reading."""
 
     def __init__(self, url: sa.URL) -> None:
         self._url, self.name = url, url.database or url.get_backend_name()
@@ -30,7 +30,7 @@ class SQLAlchemyDatabase:
             self.refresh()
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise SetupError(f"Cannot open {safe_url}: install its driver ({error}).") from None
-        except QueryFailed as error:
+        except (QueryFailed, TypeError, ValueError) as error:  # Or an option is not the driver's.
             raise SetupError(f"Cannot open {safe_url}: {one_line(str(error))}") from None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,12 +90,19 @@ class SQLAlchemyDatabase:
             with engine.connect() as connection:
                 yield connection
         except (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
-            raise QueryFailed(without_secrets(str(getattr(error, "orig", error)))) from error
+            message = self._message(getattr(error, "orig", error))
+            raise QueryFailed(without_secrets(message)) from error
+
+    def _message(self, error: BaseException) -> str:
+        return str(error)
 
 
 @lru_cache(maxsize=16)
 def _engine(url: sa.URL) -> sa.Engine:
-    return sa.create_engine(url, poolclass=sa.NullPool)
+    # PyMySQL would encode a password as Latin-1, where other clients use UTF-8.
+    needs_bytes = url.drivername.endswith("+pymysql") and url.password
+    arguments = {"password": str(url.password).encode()} if needs_bytes else {}
+    return sa.create_engine(url, poolclass=sa.NullPool, connect_args=arguments)
 
 
 def _select(table: TableSchema) -> Any:

@@ -19,7 +19,7 @@ from thinkact.tools.sql.saving import saving_tools
 from thinkact.tools.sql.schema_summary import describe_all_tables, describe_relevant_tables
 from thinkact.tools.sql.sources import open_sources, reaches_journal
 
-_DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "duckdb": "DuckDB"}
+_DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL", "duckdb": "DuckDB"}
 # The database stops the statement; the tool's own limit only backs that up.
 _SPARE_SECONDS = 60
 _MAX_TOPICS = 1000
