@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from thinkact.errors import SetupError
+from thinkact.journal.contract import FileUse
 from thinkact.provenance.source import Source, grouped
 from thinkact.text import one_line, printable_json
 
@@ -31,7 +32,21 @@ def question_text(question: dict[str, Any]) -> str:
     problem = _QUESTIONS[question["reason"]][0]
     lines = (f"  {name}: {printable_json(value)}" for name, value in question["arguments"].items())
     heading = f"The call {question['call_id']} of {question['tool']} {problem}:"
-    return "\n".join((heading, *lines, *_source_lines(question["sources"])))
+    files = _file_lines(question.get("files", []))
+    return "\n".join((heading, *lines, *files, *_source_lines(question["sources"])))
+
+
+def _file_lines(files: list[FileUse]) -> Iterator[str]:
+    if files:
+        yield "Files:"
+    for file in files:
+        path = printable_json(file["path"])
+        content = f"{file['bytes'] or 0:,} bytes, SHA-256 {(file['sha256'] or '')[:12]}"
+        yield {
+            "attach": f"  attaches {path} ({content})",
+            "create": f"  creates {path}",
+            "overwrite": f"! overwrites {path}, whose content will be lost ({content})",
+        }[file["use"]]
 
 
 def _source_lines(sources: list[Source]) -> Iterator[str]:

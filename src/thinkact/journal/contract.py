@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
@@ -66,6 +66,7 @@ class LedgerEntry:
     given: dict[str, Any] | None = None
     """The arguments as the model or an editing person wrote them. Format 1 did not store them."""
     is_edited: bool = False
+    files: list[FileUse] = field(default_factory=list)
 
     @property
     def is_finished(self) -> bool:

@@ -99,7 +99,7 @@ class SqlLedger:
         except (TypeError, ValueError, RecursionError):
             body.append(self._store_what_remains(entry.result, values))
         if has_arguments and entry.given is not None:
-            body += [values.store(entry.given), entry.is_edited]
+            body += [values.store(entry.given), entry.is_edited, entry.files]
         values.blobs.save()
         row = {
             "thread": thread.id,
@@ -134,7 +134,7 @@ class SqlLedger:
         fields: list[Any] = from_body(body) if body else [""] * 5
         tool, run, key, arguments, result = fields[:5]
         # In format 1, only an edit made the two fingerprints differ.
-        given, is_edited = fields[5:] or (None, bool(body and edited))
+        given, is_edited = fields[5:7] or (None, bool(body and edited))
         return LedgerEntry(
             thread=name and unescape_name(name),
             call_id=unescape_name(call_id),
@@ -150,4 +150,5 @@ class SqlLedger:
             result=values.load(result) if result and with_result else None,
             given=values.load(given) if given else None,
             is_edited=is_edited,
+            files=fields[7] if len(fields) > 7 else [],
         )

@@ -147,8 +147,8 @@ def _ask_about_outcome(entry: LedgerEntry, request: Request, invocation: Invocat
     tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
     prompt = str(request.system_message.text) if request.system_message else ""
     conversations = conversations_in(request.messages, tools.values(), prompt)
-    sources = trace_call(tools.get(entry.tool), entry.arguments, conversations).sources()
-    ask_and_apply(invocation, entry, "unknown_outcome", sources=sources)
+    traced = trace_call(tools.get(entry.tool), entry.arguments, conversations, entry.files)
+    ask_and_apply(invocation, entry, "unknown_outcome", sources=traced.sources())
 
 
 def _retry_entry(entry: LedgerEntry, invocation: Invocation) -> LedgerEntry | None:

@@ -17,6 +17,7 @@ from thinkact.limits import Limits
 from thinkact.middleware.base import CallTool, Middleware
 from thinkact.middleware.write_order import pause_if_held
 from thinkact.tool_calls.approval import ApprovalRule
+from thinkact.tool_calls.declaration import file_arguments_of
 from thinkact.tool_calls.pipeline import ToolCallExecution
 from thinkact.tool_calls.raised_again import was_raised_again
 
@@ -50,6 +51,11 @@ class RunToolCall(Middleware):
         while not call.entry.is_finished:
             if invalid := (yield from flow.offload(call.validate)):
                 return call.traced(invalid)
+            if file_arguments_of(request.tool):
+                if (yield from flow.offload(call.waits_for_its_files)):
+                    yield from pause_if_held(request, call.entry)
+                if unusable := (yield from flow.offload(call.check_files)):
+                    return call.traced(unusable)
             verdict = yield from flow.offload(call.decide)
             if verdict.ask:
                 yield from call.ask_person(verdict.ask, verdict.unsettled)

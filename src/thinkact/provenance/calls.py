@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from thinkact.journal.contract import FileUse
 from thinkact.provenance.arguments import Arguments, Value, mentions
 from thinkact.provenance.destinations import DEFAULT, place_of, public_link
 from thinkact.provenance.evidence import Conversation, Evidence
 from thinkact.provenance.figures import FigureIndex
-from thinkact.provenance.source import Place, Source
+from thinkact.provenance.source import NOWHERE, Place, Source
 from thinkact.provenance.values import figures_in
 
 # Each address or URL costs a pass over the thread.
 MAX_TRACED = 100
 _MAX_DESTINATION_CHARS = 4000
 _UNTRACED = Place("nowhere", "not traced, as the call holds too much")
+_SAVED = Place("saved", "saved in this thread, and unchanged since")
+_NEW_FILE = Place("nowhere", "a new file, named by the model")
 
 
 @dataclass
@@ -27,15 +30,23 @@ class TracedCall:
     declared: Collection[str] | None
     """The arguments that the tool declares as its destinations."""
     conversations: Sequence[Conversation]
+    files: Sequence[FileUse] = ()
+    attaches: str | None = None
+    writes: str | None = None
+    """The arguments that name `files`."""
 
     def may_run_unasked(self) -> bool:
         """The policy of `approve="auto"`."""
+        if any(file["use"] == "overwrite" for file in self.files):
+            return False
+        if any(source["doubtful"] for source in self._attachment_sources):
+            return False
         if not self._destinations:
             return self.effect != "write" or (self.declared is not None and not self.declared)
         return not any(source["doubtful"] for source in self._destination_sources)
 
     def sources(self) -> list[Source]:
-        """The destinations, then the addresses and URLs that are mentioned, then the figures."""
+        """The destinations, the attachments, any addresses and URLs mentioned, and the figures."""
         others = [*self._sorted.contents, *self._sorted.unclear]
         others = [value for value in others if value not in self._destinations]
         mentioned = [value for value in mentions(others) if value not in self._destinations]
@@ -43,11 +54,13 @@ class TracedCall:
             self._place_of(value, number).as_source(value.argument, value.text, "mention")
             for number, value in enumerate(list(dict.fromkeys(mentioned))[: MAX_TRACED + 1])
         ]
-        return [*self._destination_sources, *sources, *self._figure_sources(others)]
+        deciding = [*self._destination_sources, *self._attachment_sources]
+        return [*deciding, *sources, *self._figure_sources(others)]
 
     @cached_property
     def _sorted(self) -> Arguments:
-        return Arguments.of(self.arguments, self.schemas, self.declared)
+        others = {name: value for name, value in self.arguments.items() if name != self.attaches}
+        return Arguments.of(others, self.schemas, self.declared)
 
     @cached_property
     def _evidence(self) -> Evidence:
@@ -74,8 +87,27 @@ class TracedCall:
             if is_doubtful and self.effect == "read" and place != _UNTRACED:
                 link = public_link(value, self._evidence) if value.form == "url" else None
                 place, is_doubtful = link or place, self._evidence.has_read and not link
+            if place == NOWHERE and value.argument == self.writes and self._creates_plain_file():
+                place, is_doubtful = _NEW_FILE, False
             source = place.as_source(value.argument, value.text, "destination")
             source["doubtful"] = is_doubtful
+            sources.append(source)
+        return sources
+
+    def _creates_plain_file(self) -> bool:
+        """Whether the file is new and in plain sight. A subfolder may be one that is published."""
+        paths = [file["path"] for file in self.files if file["use"] == "create"]
+        return any("/" not in path and not path.startswith(".") for path in paths)
+
+    @cached_property
+    def _attachment_sources(self) -> list[Source]:
+        sources = []
+        for file in (file for file in self.files if file["use"] == "attach"):
+            value = Value(self.attaches or "", file["path"], "path")
+            place = _SAVED if self._evidence.has_saved(file) else place_of(value, self._evidence)
+            source = place.as_source(value.argument, value.text, "attachment")
+            # Not even a whole cell: one added row could name both an address and any file.
+            source["doubtful"] = place.origin not in ("user", "saved")
             sources.append(source)
         return sources
 

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from thinkact import metadata
 from thinkact.artifacts import ColumnOrigin, Table, cell_text
 from thinkact.attachments import attachments_in
+from thinkact.journal.contract import FileUse
 from thinkact.provenance.arguments import names_free_text
 from thinkact.provenance.source import Place
 from thinkact.provenance.values import figures_in, mentions_in, skeleton
@@ -60,6 +61,9 @@ class Write:
     skeleton: str
     tables: str | None = None
     """It may have changed each table whose name holds this. "" is in every name."""
+    path: str | None = None
+    sha256: str | None = None
+    """With `path`, the file that it saved whole."""
 
 
 @dataclass
@@ -133,6 +137,11 @@ class Evidence:
             self.readings.append(replace(reading, writes_before=len(self.writes)))
             self.has_read |= reading.place not in (CALCULATOR, CLOCK)
 
+    def has_saved(self, file: FileUse) -> bool:
+        """Whether the thread saved this file, with this very content."""
+        saved = file["path"], file["sha256"]
+        return any((write.path, write.sha256) == saved for write in self.writes)
+
     def may_have_written(self, text: str, reading: Reading) -> bool:
         """Whether the agent itself may have put `text` where `reading` found it."""
         letters = skeleton(text)
@@ -204,6 +213,10 @@ def _writes_of(result: ToolMessage, asked: str) -> list[Write]:
         # A data file's table is named after it. Escapes, as in JSON, can hide what a row holds.
         table = skeleton(PurePosixPath(artifact["path"]).stem)
         return [Write(skeleton(asked), table)] if artifact["action"] == "append" else []
+    if kind == "thinkact.saved":
+        # A query can build any value, and in a data folder its file can join any table.
+        tables = "" if artifact["content"] == "table" else None
+        return [Write(skeleton(asked), tables, artifact["path"], artifact["sha256"])]
     # A statement can build any value, and views and triggers take it to any table.
     may_be_statement = kind == "thinkact.write" or (
         result.name == "write_sql" and metadata.OUTCOME.get(result) != "rejected"

@@ -6,8 +6,8 @@ from typing import Literal
 
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
-Origin = Literal["user", "default", "cell", "computed", "text", "nowhere"]
-Role = Literal["destination", "mention", "figure"]
+Origin = Literal["user", "default", "cell", "computed", "saved", "text", "nowhere"]
+Role = Literal["destination", "attachment", "mention", "figure"]
 
 
 class Source(TypedDict):
@@ -55,8 +55,9 @@ NOWHERE = Place("nowhere", "not found in your messages or in anything read")
 
 
 def has_only_trusted_destinations(sources: Iterable[Source]) -> bool:
-    """Whether there is a destination, and none is doubtful."""
-    doubts = [source["doubtful"] for source in sources if source["kind"] == "destination"]
+    """Whether there is a destination, and neither one nor an attachment is doubtful."""
+    deciding = ("destination", "attachment")
+    doubts = [source["doubtful"] for source in sources if source["kind"] in deciding]
     return bool(doubts) and not any(doubts)
 
 

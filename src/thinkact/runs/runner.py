@@ -122,6 +122,8 @@ class Runner:
         return answers
 
     def _approves(self, question: dict[str, Any]) -> bool:
+        if any(file["use"] == "overwrite" for file in question.get("files", ())):
+            return False  # Only a person's own word overwrites a file.
         is_trusted = has_only_trusted_destinations(question["sources"])
         return self.settings.yes or (self.settings.auto and is_trusted)
 

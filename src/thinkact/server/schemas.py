@@ -6,6 +6,7 @@ from fastapi import Path, Query
 from pydantic import BaseModel, Field
 
 from thinkact.errors import SetupError
+from thinkact.journal.contract import FileUse
 from thinkact.provenance.source import Source
 from thinkact.runs.result import Status
 
@@ -64,6 +65,7 @@ class Pending(BaseModel):
     arguments: dict[str, Any]
     reason: Literal["approval", "unknown_outcome", "repeat"]
     sources: list[Source] = Field([], description="Where each destination and figure came from.")
+    files: list[FileUse] = Field([], description="What it attaches, creates or overwrites.")
 
 
 class Call(BaseModel):

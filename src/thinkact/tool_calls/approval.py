@@ -11,14 +11,20 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from thinkact.context import current_context
 from thinkact.errors import SetupError
 from thinkact.invocation import Invocation
-from thinkact.journal.contract import LedgerEntry
+from thinkact.journal.contract import FileUse, LedgerEntry
 from thinkact.models.tool_calling.schemas import schema_of
 from thinkact.provenance.calls import TracedCall
 from thinkact.provenance.evidence import Conversation
 from thinkact.provenance.source import Source
 from thinkact.text import suggest
 from thinkact.tool_calls.decisions import Reason, ask, fingerprint
-from thinkact.tool_calls.declaration import destinations_of, is_agent, kind_of, language_of
+from thinkact.tool_calls.declaration import (
+    destinations_of,
+    file_arguments_of,
+    is_agent,
+    kind_of,
+    language_of,
+)
 from thinkact.tool_calls.outcomes import messages_in
 from thinkact.tool_calls.results import TEXTS, result_for
 
@@ -58,8 +64,12 @@ def approval_rule(approve: Approve, names: list[str]) -> ApprovalRule:
     return ApprovalRule(chosen, predicates, is_auto=AUTO in chosen and AUTO not in names)
 
 
-def conversations_of(request: ToolCallRequest, system_prompt: str) -> tuple[Conversation, ...]:
-    return conversations_in(messages_in(request.state), request.runtime.tools, system_prompt)
+def conversations_of(
+    request: ToolCallRequest, system_prompt: str, later: Sequence[BaseMessage] = ()
+) -> tuple[Conversation, ...]:
+    """`later` are messages that are still to join the thread."""
+    messages = [*messages_in(request.state), *later] if later else messages_in(request.state)
+    return conversations_in(messages, request.runtime.tools, system_prompt)
 
 
 def conversations_in(
@@ -72,13 +82,26 @@ def conversations_in(
 
 
 def trace_call(
-    tool: BaseTool | None, arguments: dict[str, Any], conversations: Sequence[Conversation]
+    tool: BaseTool | None,
+    arguments: dict[str, Any],
+    conversations: Sequence[Conversation],
+    files: Sequence[FileUse],
 ) -> TracedCall:
     if tool is None or is_agent(tool):  # A subagent's own calls are judged, and not its task.
         return TracedCall(arguments, "read", {}, (), conversations)
     schema = schema_of(tool)
     schemas = schema.properties if schema else {}
-    return TracedCall(arguments, kind_of(tool), schemas, destinations_of(tool), conversations)
+    named = file_arguments_of(tool)
+    return TracedCall(
+        arguments,
+        kind_of(tool),
+        schemas,
+        destinations_of(tool),
+        conversations,
+        files,
+        attaches=named.attaches if named else None,
+        writes=named.writes if named else None,
+    )
 
 
 def ask_and_apply(

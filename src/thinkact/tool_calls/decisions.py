@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -55,14 +56,17 @@ def question(entry: LedgerEntry, reason: Reason, sources: Sequence[Source] = ())
     LangGraph's own ids are positions, so an old answer could fit a new question.
     """
     value = {"call_id": entry.call_id, "tool": entry.tool, "arguments": entry.arguments}
+    files = {"files": deepcopy(entry.files)} if entry.files else {}
     question_id = fingerprint(
-        entry.thread, entry.call_id, entry.run_fingerprint, reason, entry.attempts
+        entry.thread, entry.call_id, entry.run_fingerprint, reason, entry.attempts, *entry.files
     )
-    return Interrupt({**value, "reason": reason, "sources": list(sources)}, question_id)
+    return Interrupt({**value, "reason": reason, "sources": list(sources), **files}, question_id)
 
 
 def is_question(pending: Interrupt) -> bool:
-    return isinstance(pending.value, dict) and pending.value.keys() - {"sources"} == _FIELDS
+    return (
+        isinstance(pending.value, dict) and pending.value.keys() - {"sources", "files"} == _FIELDS
+    )
 
 
 def is_decision(answer: Any) -> bool:

@@ -192,11 +192,13 @@ def in_language(language: str, **details: Any) -> Callable[[BaseTool], BaseTool]
 
 
 class Folder(Protocol):
-    """What a call needs of `tools.workdir.Workdir`. Each raises ToolException for a bad name."""
+    """What a call needs of `tools.workdir.Workdir`."""
 
     def to_attach(self, names: list[str]) -> list[FileUse]: ...
 
     def to_write(self, name: str) -> FileUse: ...
+
+    def is_name_of(self, name: str, path: str) -> bool: ...
 
 
 @dataclass(frozen=True)

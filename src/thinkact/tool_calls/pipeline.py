@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import ToolException
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
@@ -35,9 +36,10 @@ from thinkact.tool_calls.arguments import (
 from thinkact.tool_calls.decisions import Reason, fingerprint
 from thinkact.tool_calls.declaration import CHANGING, is_agent, kind_of, timeout_of, writing_names
 from thinkact.tool_calls.execution import Attempt, Handler
+from thinkact.tool_calls.files import CallFiles, attached, not_yet_shown
 from thinkact.tool_calls.outcomes import messages_in, outcome_of
 from thinkact.tool_calls.repeats import RUN, Verdict
-from thinkact.tool_calls.results import TEXTS, result_for
+from thinkact.tool_calls.results import TEXTS, error_text, result_for
 from thinkact.tool_calls.validation import invalid_result
 from thinkact.trace.spans import Span
 
@@ -64,7 +66,7 @@ class ToolCallExecution:
         call_id, asked = call["id"] or "", fingerprint(call["name"], call["args"])
         versions = invocation.ledger.of_call(invocation.thread, call_id)
         entry = next((version for version in versions if version.asked_fingerprint == asked), None)
-        self._is_valid = False
+        self._is_valid, shown_files = False, entry.files if entry else []
         # A plain graph finds answers by position, so there the question is put again.
         if entry and entry.status == "approved" and not invocation.is_durable:
             entry = None if entry.is_edited else replace(entry, status="new")
@@ -80,6 +82,7 @@ class ToolCallExecution:
                 run=repeats.run_id_of(messages_in(self.request.state)),
                 # With the reply's id, as a model may use the call's in another conversation too.
                 key=fingerprint(invocation.thread, call_id, asked, _reply_id(self.request)),
+                files=shown_files,
             )
             return
         if entry.run_fingerprint == asked:
@@ -124,6 +127,48 @@ class ToolCallExecution:
         entry = self.entry
         entry.given, entry.arguments = self.arguments.given, self.arguments.resolved
         entry.run_fingerprint = fingerprint(entry.tool, entry.arguments)
+
+    def waits_for_its_files(self) -> bool:
+        """Whether it is too early to ask, as a paused write of the step may save an attachment."""
+        is_held = current_context().is_held and self.entry.status == "new"
+        return is_held and self._files.may_yet_change(self.entry.arguments)
+
+    def check_files(self) -> ToolMessage | None:
+        """Bind the call to its files as they are now. Returns the error, if it cannot use them.
+
+        A question stands as it was put. If its files have changed once it is approved, it is put
+        again.
+        """
+        entry, invocation = self.entry, self.invocation
+        is_new = entry.status == "new"
+        if entry.status == "waiting" or entry.outcome_is_unknown or (is_new and entry.files):
+            return None
+        try:
+            files = self._files.describe(entry.arguments)
+        except ToolException as error:
+            return self._refuse(error)
+        changed = "" if is_new else ", ".join(map(repr, not_yet_shown(files, entry.files)))
+        # A plain graph finds answers by position, so there the old one would be used again.
+        if changed and not (invocation.is_durable and invocation.can_pause):
+            return self._refuse(ToolException(TEXTS["files_changed"].format(paths=changed)))
+        entry.files = files
+        if changed:
+            log.warning("%s waits again: %s is not as it was shown.", entry.tool, changed)
+            entry.status = "waiting"
+            invocation.ledger.record(entry)
+        return None
+
+    def _refuse(self, error: ToolException) -> ToolMessage:
+        entry = self.entry
+        result = result_for(entry, "error", error_text(error))
+        if entry.status != "new":
+            entry.status, entry.result = "failed", result
+            self.invocation.ledger.record(entry)
+        return result
+
+    @property
+    def _files(self) -> CallFiles:
+        return CallFiles(self.request, self.invocation)
 
     @property
     def resolved_call(self) -> ToolCall:
@@ -191,6 +236,7 @@ class ToolCallExecution:
         entry, before = self.entry, self.arguments
         try:
             self.arguments = resolve_edit(self.request, before, entry.arguments)
+            self._files.describe(self.arguments.resolved)
         except Exception as error:
             self.invocation.decision_errors.append(
                 f"The call {entry.call_id} of {entry.tool} still waits, as the edit is not valid: "
@@ -204,6 +250,8 @@ class ToolCallExecution:
     def record_start(self) -> Flow[None]:
         """Commit "started" before the tool runs, so that a crash cannot hide that it ran."""
         self.invocation.raise_if_cancelled()
+        if self.entry.status == "new":  # Nobody was asked, so nothing may be overwritten.
+            self.entry.files = [file for file in self.entry.files if file["use"] != "overwrite"]
         self.entry.status = "started"
         self.entry.attempts += 1
         self.invocation.tracked_calls.add(self.entry.call_id)
@@ -231,6 +279,7 @@ class ToolCallExecution:
             with with_context(
                 is_held=False,
                 idempotency_key=entry.key,
+                cleared_files=entry.files,
                 caller_approval_rules=rules if is_agent(tool) else (),
                 caller_conversations=conversations_of(self.request, self.system_prompt),
             ):
@@ -280,8 +329,10 @@ class ToolCallExecution:
         return result
 
     def _trace(self, arguments: dict[str, Any]) -> TracedCall:
-        conversations = conversations_of(self.request, self.system_prompt)
-        return trace_call(self.request.tool, arguments, conversations)
+        files = self.entry.files
+        saves = self._files.earlier_results() if attached(files) else []
+        conversations = conversations_of(self.request, self.system_prompt, saves)
+        return trace_call(self.request.tool, arguments, conversations, files)
 
     def _new_span(self) -> Span:
         return Span("tool", self.entry.tool, details={"call_id": self.entry.call_id})

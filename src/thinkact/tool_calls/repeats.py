@@ -12,6 +12,7 @@ from thinkact.journal.contract import Ledger, LedgerEntry, Status
 from thinkact.metadata import SUBAGENT, USAGE, pattern_data, stop_reason_of
 from thinkact.tool_calls.arguments import Arguments
 from thinkact.tool_calls.decisions import Reason, fingerprint
+from thinkact.tool_calls.files import attached
 from thinkact.tool_calls.outcomes import calls_in, latest_calls, outcome_of, with_subagent_calls
 from thinkact.tool_calls.results import TEXTS, result_for
 
@@ -50,7 +51,7 @@ def judge(
     messages: Sequence[BaseMessage],
     is_asked: bool,
 ) -> Verdict:
-    """Compare a call with its twins: earlier ones with the same tool and arguments.
+    """Compare a call with its twins: earlier ones with the same tool, arguments and attachments.
 
     `is_asked` tells whether the call needs approval. An idempotent call may get a twin's key.
     """
@@ -64,6 +65,9 @@ def judge(
     found = ledger.alike(thread, spellings, statuses)
     others = [other for other in found if not _is_same_entry(other, entry)]
     twins = [other for other in others if _is_twin(other, arguments, spellings)]
+    for other in [twin for twin in twins if _attaches_other_content(twin, entry)]:
+        others.remove(other)
+        twins.remove(other)
     if entry.status in ("new", "waiting") and (refusal := _already_refused(entry, others, twins)):
         return Verdict(refusal)
     if entry.is_repeatable:
@@ -138,6 +142,12 @@ def _is_twin(other: LedgerEntry, arguments: Arguments, spellings: set[str]) -> b
         or other.given.get(name, ...) == arguments.given.get(name, ...)
         for name in other.arguments | arguments.resolved
     )
+
+
+def _attaches_other_content(twin: LedgerEntry, entry: LedgerEntry) -> bool:
+    """A fork's copy of this very call stays a twin, as does one whose files are forgotten."""
+    sent = attached(twin.files)
+    return bool(sent) and sent != attached(entry.files) and twin.call_id != entry.call_id
 
 
 def _inherited_key(

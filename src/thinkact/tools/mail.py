@@ -1,26 +1,22 @@
 """Sending mail through SMTP, or leaving it as .eml files in an outbox."""
 
-import mimetypes
 import os
 import re
 import uuid
 from collections.abc import Collection
 from datetime import datetime
-from email import policy
-from email.header import Header
-from email.headerregistry import Address
 from email.message import EmailMessage
-from email.utils import format_datetime, getaddresses, make_msgid, parseaddr
-from pathlib import Path, PurePosixPath
+from email.utils import getaddresses
+from pathlib import Path
 from typing import Annotated, Any
 
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from thinkact.errors import SetupError
-from thinkact.text import printable, sendable
 from thinkact.tool_calls.declaration import tool, uses_files
 from thinkact.tools.artifacts import MailArtifact
+from thinkact.tools.mail_message import attach, compose
 from thinkact.tools.smtp import SOCKET_SECONDS, SmtpServer
 from thinkact.tools.workdir import Workdir
 
@@ -30,7 +26,6 @@ _MAX_RECIPIENTS = 50
 _EMAIL = WithJsonSchema({"type": "string", "format": "email"})
 # No "=?": in a header it would open an encoded word, which can hold anything.
 _ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})*")
-_SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")
 
 
 def _as_line(value: Any) -> Any:
@@ -94,10 +89,10 @@ def email_tool(
         """Send an email."""
         direct, copied = _recipients(to, cc, allowlist)
         recipients = [*direct, *copied]
-        message = _compose(author, envelope_sender, direct, copied, subject, body)
+        message = compose(author, envelope_sender, direct, copied, subject, body)
         files = work.read_attachments(attachments) if work else []
         for file, data in files:
-            _attach(message, file["path"], data)
+            attach(message, file["path"], data)
         refused = transport.deliver(message, envelope_sender, recipients)
         artifact = MailArtifact(
             kind="thinkact.mail",
@@ -180,37 +175,6 @@ def _parse_addresses(text: str) -> list[str]:
     except UnicodeError:
         raise ToolException(f"nothing was sent: {text[:200]!r} has an invalid domain.") from None
     return list(dict.fromkeys(encoded))
-
-
-def _compose(
-    author: str, sender: str, to: list[str], cc: list[str], subject: str, body: str
-) -> EmailMessage:
-    is_ascii = all(map(str.isascii, (sender, *to, *cc)))
-    message = EmailMessage(_SEVEN_BIT if is_ascii else policy.SMTPUTF8)
-    user, _, domain = sender.rpartition("@")
-    message["From"] = Address(parseaddr(author)[0], user, domain)
-    message["To"] = ", ".join(to)
-    if cc:
-        message["Cc"] = ", ".join(cc)
-    subject = printable(" ".join(subject.split()))
-    if subject.isascii() and "=?" not in subject:
-        message["Subject"] = subject
-    else:
-        # Left to itself, Python loses spaces when it folds such a line, and decodes an encoded
-        # word in it, which could hold a line break.
-        message.set_raw("Subject", Header(subject, "utf-8", 76, "Subject").encode())
-    message["Date"] = format_datetime(datetime.now().astimezone())
-    message["Message-ID"] = make_msgid(domain=domain)
-    message.set_content(sendable(body))
-    return message
-
-
-def _attach(message: EmailMessage, path: str, data: bytes) -> None:
-    """Attach in base64, even text, so that its encoding and line ends arrive as they are."""
-    name = PurePosixPath(path).name
-    media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
-    maintype, _, subtype = media_type.partition("/")
-    message.add_attachment(data, maintype, subtype, filename=name)
 
 
 class _Outbox:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from email import policy
 from email.message import EmailMessage
 from functools import partial
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from langchain_core.tools import ToolException
@@ -20,6 +21,7 @@ from thinkact.text import one_line
 
 SOCKET_SECONDS = 30
 _MAX_REPLY_CHARS = 500
+_BYTES_PER_SEND = 1 << 16
 
 
 class _Client(smtplib.SMTP):
@@ -30,6 +32,11 @@ class _Client(smtplib.SMTP):
     def getreply(self) -> tuple[int, bytes]:
         self.last_reply = super().getreply()
         return self.last_reply
+
+    def send(self, s: Any) -> None:
+        """Send in parts, since the socket's timeout would otherwise cover a whole large mail."""
+        for start in range(0, len(s), _BYTES_PER_SEND):
+            super().send(s[start : start + _BYTES_PER_SEND])
 
 
 class _TlsClient(_Client, smtplib.SMTP_SSL):
@@ -71,6 +78,8 @@ class SmtpServer:
         options = ["SMTPUTF8", "BODY=8BITMIME"] if message.policy is policy.SMTPUTF8 else []
         try:
             with self.connect() as smtp:
+                if smtp.has_extn("size"):  # A server that takes less then says so at once.
+                    options.append(f"SIZE={len(data)}")
                 refused = _send_envelope(smtp, sender, recipients, options)
                 _send_data(smtp, data)
         except (OSError, UnicodeError) as error:
@@ -130,6 +139,8 @@ def _send_envelope(
     smtp: smtplib.SMTP, sender: str, to: list[str], options: list[str]
 ) -> dict[str, str]:
     code, reply = smtp.mail(sender, options)
+    if code == 552:
+        raise ToolException(f"nothing was sent: the mail is too large ({_reply(code, reply)}).")
     if code != 250:
         raise ToolException(f"nothing was sent: the sender was refused with {_reply(code, reply)}.")
     refused = {}

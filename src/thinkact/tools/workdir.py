@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -50,6 +50,12 @@ class Workdir:
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
+
+    def is_name_of(self, name: str, path: str) -> bool:
+        """Whether `name` leads to `path`, which is as `name_of` gives it."""
+        with suppress(ToolException), self.confined(name) as found:
+            return self.name_of(found) == path
+        return False
 
     def to_attach(self, names: list[str]) -> list[FileUse]:
         """Describe the files that a call would attach, as they are now."""
