@@ -248,7 +248,7 @@ def test_a_name_is_not_a_pattern(saved):
     ],
 )
 def test_json(text, saved):
-    rows = [("a", "b", "c"), (1.234, "x\ny", None), (2, None, '{"d": 1}')]
+    rows = [("a", "b", "c_d"), (1.234, "x\ny", None), (2, None, 1)]
     assert tables_of(saved(text, name="t.json")) == {"t": rows}
 
 
@@ -293,4 +293,7 @@ def test_each_sheet_is_a_table(tmp_path):
 
 def test_one_line_of_json_lines_is_one_record(saved):
     path = saved('{"order": 1, "items": [{"sku": "a"}]}', name="t.jsonl")
-    assert tables_of(path) == {"t": [("order", "items"), (1, '[{"sku": "a"}]')]}
+    assert tables_of(path) == {
+        "t": [("t_row", "order"), (1, 1)],
+        "t_items": [("sku", "t_row"), ("a", 1)],
+    }

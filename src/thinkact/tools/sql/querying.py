@@ -7,13 +7,14 @@ from langchain_core.tools import ToolException
 
 from thinkact.artifacts import Table, ToolFailure
 from thinkact.prompts import load_prompts
-from thinkact.tools.sql.catalog import QueryFailed, Rows, Source
+from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, Source
 from thinkact.tools.sql.error_messages import explain_error, unknown_name
 from thinkact.tools.sql.filter_values import ValueCheck, check_filter_values
 from thinkact.tools.sql.lineage import column_origins
 from thinkact.tools.sql.missing_joins import add_missing_joins
 from thinkact.tools.sql.parsing import columns_used, misquoted_column
 from thinkact.tools.sql.results import as_table
+from thinkact.tools.sql.time_sums import with_times_as_hours
 
 PROMPTS = load_prompts("sql")
 _TRIAL_SECONDS = 5
@@ -33,16 +34,17 @@ def checked_read(source: Source, query: str, max_rows: int, seconds: float) -> t
             raise QueryFailed(f"no such column: {name}")
         found = source.read(query, max_rows, seconds)
     except QueryFailed as error:
+        _refuse_doubts(columns_used(query, source.dialect, source.tables))
         message = explain_error(str(error), query, source.tables, seconds)
         joined = add_missing_joins(query, source.dialect, source.tables)
+        mended = with_times_as_hours(joined or query, source.dialect, source.tables) or joined
         table = Table(
-            better_query=_if_it_runs(source, joined, trial_seconds),
+            better_query=_if_it_runs(source, mended, trial_seconds),
             unknown_name=unknown_name(str(error), source.tables),
         )
         raise ToolFailure(with_notes(message, table), table) from None
     used = columns_used(query, source.dialect, source.tables)
-    if doubts := [f"the column {c.name} {c.doubt}." for c in used if c.doubt]:
-        raise ToolException(f"{doubts[0]} Tell the user this; do not guess.")
+    _refuse_doubts(used)
     notes = [f"Note: {column.name} {column.caveat}." for column in used if column.caveat]
     check = ValueCheck()
     if not any(value for row in found.rows for value in row):
@@ -65,6 +67,11 @@ def with_notes(text: str, table: Table) -> str:
     better = table.better_query
     proposal = [PROMPTS["better_query"].format(query=better)] if better else []
     return "\n".join([text, *table.notes, *proposal])
+
+
+def _refuse_doubts(columns: list[Column]) -> None:
+    if doubts := [f"the column {c.name} {c.doubt}." for c in columns if c.doubt]:
+        raise ToolException(f"{doubts[0]} Tell the user this; do not guess.")
 
 
 def _if_it_runs(source: Source, query: str | None, seconds: float) -> str | None:

@@ -10,14 +10,16 @@ from duckdb import DuckDBPyConnection
 
 from thinkact.text import counted, one_line
 from thinkact.tools.sql.files.dates import date_parsers
-from thinkact.tools.sql.files.numbers import CODE, number_parsers
+from thinkact.tools.sql.files.durations import time_parsers
+from thinkact.tools.sql.files.numbers import CODE, SURELY_GROUPED, number_parsers
 from thinkact.tools.sql.files.parsers import CELL, NULL_WORDS, Parser, literal, matches
 from thinkact.tools.sql.files.sheet import FileOptions, Sheet
 
 _MIN_SHARE = 2 / 3
 _COLUMNS_PER_PASS = 50  # Each takes megabytes of DuckDB's memory.
 _OPPOSITES = ({"point", "comma"}, {"day-first", "month-first"})
-_NOUNS = {"BOOLEAN": "true or false", "DATE": "a date", "TIMESTAMP": "a date"}
+_NOUNS = {"BOOLEAN": "true or false", "DATE": "a date", "TIMESTAMP": "a date", "TIME": "a time"}
+_COMPARED_AS = {"DATE": "TIMESTAMP", "BIGINT": "DOUBLE"}
 _CELL_ERROR = r"(?i)#[^0-9]+0?[!?]|#NOT CALCULATED|[-+]?inf(inity)?"
 _BOOLEAN_WORDS = {"true", "false", "истина", "ложь"}
 _BOOLEAN = Parser(
@@ -80,10 +82,11 @@ class TypeInference:
         usual = shown.difference(*(pair for pair in _OPPOSITES if pair <= shown))
         options = {self.options.dates, self.options.decimal}
         for at, (best, opposite) in leaders.items():
-            known = {"point"} if at in self.sheet.float_columns else options
             if not opposite or not opposite.parsed:
                 self._adopt(plans[at], best)
-            elif chosen := self._choose(plans[at], (best, opposite), known, usual):
+            elif at in self.sheet.float_columns and best.parser.convention in ("point", "comma"):
+                self._adopt(plans[at], self._choose_point(plans[at], best, opposite))
+            elif chosen := self._choose(plans[at], (best, opposite), options, usual):
                 self._adopt(plans[at], chosen)
 
     def _count_candidates(self, plans: Sequence[ColumnPlan]) -> None:
@@ -95,7 +98,7 @@ class TypeInference:
             counts.append(f"count_if({matches(plan.cell, CODE)})")
             counts.append(f"count_if({matches(plan.cell, _CELL_ERROR)})")
             for parser in parsers:
-                common = "TIMESTAMP" if parser.type in ("DATE", "TIMESTAMP") else "DOUBLE"
+                common = _COMPARED_AS.get(parser.type, parser.type)
                 value = parser.parse(plan.cell)
                 counts += [f"count({value})", f"sum(hash(CAST({value} AS {common})))"]
         found = iter(self._select(", ".join([*counts, "count(*)"])))
@@ -105,6 +108,15 @@ class TypeInference:
             most = max(candidate.parsed for candidate in candidates)
             if not codes and most and most >= _MIN_SHARE * (plan.filled - errors):
                 plan.candidates = candidates
+
+    def _choose_point(self, plan: ColumnPlan, *pair: Candidate) -> Candidate:
+        """Choose where the file's own numbers have a point. Text among them may differ."""
+        point, comma = sorted(pair, key=lambda candidate: candidate.parser.convention != "point")
+        values = (candidate.parser.parse(plan.cell) for candidate in (point, comma))
+        if text := self._guessed_thousands(plan, *values):
+            (value,) = self._select(point.parser.parse(literal(text)))
+            plan.warning = f"has the ambiguous text {text!r}, which is read as {value}"
+        return point
 
     def _choose(
         self,
@@ -120,7 +132,10 @@ class TypeInference:
         one, other = (candidate.parser.parse(plan.cell) for candidate in pair)
         disputed = self._example(plan, f"{one} != {other}")
         is_mixed = bool(self._example(plan, f"{one} IS NULL AND {other} IS NOT NULL"))
-        if not is_mixed and not plan.is_tied:
+        is_date = best.parser.convention.endswith("first")
+        is_ahead = not is_mixed and not plan.is_tied
+        # One 3.5 among 1,250 and 2,500 may be a slip, so it proves less than 1,250.5 would.
+        if is_ahead and (is_date or not self._guessed_thousands(plan, one, other)):
             return best
         for candidate in pair:
             if candidate.parser.convention in known:
@@ -130,18 +145,25 @@ class TypeInference:
             kind = "DOUBLE" if best.parser.type == "BIGINT" else best.parser.type
             sql = f"CAST(coalesce({best.parser.sql}, {opposite.parser.sql}) AS {kind})"
             return Candidate(Parser(kind, sql, unit=best.parser.unit), parsed, None)
-        is_date = best.parser.convention.endswith("first")
         fix = "--dates day-first or month-first" if is_date else "--decimal point or comma"
         # Those who separate cells by commas write decimals with a point.
         by_separator = {"point"} if self.sheet.separator == "," else set()
-        for likely, candidate in product((usual, by_separator), pair):
+        by_cells = {best.parser.convention} if is_ahead else set()
+        for likely, candidate in product((by_cells, usual, by_separator), pair):
             if candidate.parser.convention in likely and not is_mixed:
                 (value,) = self._select(candidate.parser.parse(literal(disputed)))
-                plan.warning = f"has {disputed!r}, which is read as {value}; if wrong, give {fix}"
+                reading = f"has the ambiguous {disputed!r}, which is read as {value}"
+                plan.warning = f"{reading}; if wrong, give {fix}"
                 return candidate
         ways = "day or month first" if is_date else "as a fraction or as thousands"
         plan.doubt = f"is ambiguous: {disputed!r} can be read {ways}. Start again with {fix}"
         return None
+
+    def _guessed_thousands(self, plan: ColumnPlan, value: str, opposite: str) -> str:
+        """Find a cell in which `value` takes a mark for thousands, unless another proves it."""
+        larger = self._example(plan, f"abs({value}) > abs({opposite})")
+        is_proved = larger and self._example(plan, matches(plan.cell, SURELY_GROUPED))
+        return "" if is_proved else larger
 
     def _adopt(self, plan: ColumnPlan, chosen: Candidate) -> None:
         plan.parser, plan.unparsed = chosen.parser, plan.filled - chosen.parsed
@@ -169,7 +191,11 @@ def _likely_parsers(plan: ColumnPlan) -> list[Parser]:
     if any(text.lower() in _BOOLEAN_WORDS for text in examples):
         return [_BOOLEAN]
     with_digits = [text for text in examples if re.search(r"\d", text)]
-    return [*date_parsers(plan.name, with_digits), *number_parsers(with_digits)]
+    return [
+        *date_parsers(plan.name, with_digits),
+        *number_parsers(with_digits),
+        *time_parsers(plan.name, with_digits),
+    ]
 
 
 def _leaders(plan: ColumnPlan) -> tuple[Candidate, Candidate | None]:

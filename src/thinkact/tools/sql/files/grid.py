@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from thinkact.text import counted
+from thinkact.tools.sql.files.durations import duration_text
 from thinkact.tools.sql.files.header import HEAD_ROWS, find_header
 from thinkact.tools.sql.files.sheet import Area, Sheet
 
@@ -57,6 +58,5 @@ def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() and abs(cell) < 1e20 else repr(cell)
     if isinstance(cell, datetime.timedelta):
-        minutes, seconds = divmod(round(cell.total_seconds()), 60)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+        return duration_text(cell)
     return str(cell)

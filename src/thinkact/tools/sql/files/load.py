@@ -53,11 +53,12 @@ def load_file(
                 convert(name_for(_table_name(path, title, sheets)), sheet)
                 for title, sheet in sheets.items()
             ]
+        if path.suffix.lower() in _JSON:
+            named = read_json(path, options, scratch).items()
+            return [convert(name_for(name), sheet) for name, sheet in named]
         name = name_for(path.stem)
         if start.startswith(b"PAR1"):
             return [_load_parquet(database, path, name)]
-        if path.suffix.lower() in _JSON:
-            return [convert(name, read_json(path, options, scratch))]
         if start.lstrip(b"\xef\xbb\xbf \r\n").lower().startswith(_MARKUP):
             raise BadFile("it is a web page or XML. Open it in a spreadsheet and save it as .xlsx")
         return [load_delimited(path, options, scratch, partial(convert, name))]

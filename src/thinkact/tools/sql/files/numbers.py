@@ -15,6 +15,8 @@ from thinkact.tools.sql.files.parsers import (
 
 CODE = r"0\d+|\d{16,}X?|\+\d{10,}"
 """Digits that name something: postcodes, account and telephone numbers."""
+SURELY_GROUPED = r".*\d[.,]\d{2,3}[.,]\d.*"
+"""A number with two marks, of which the first cannot be a decimal one."""
 _WHOLE = r"(?:0|[1-9]\d{0,14})"
 _EXPONENT = r"(?:[eE][-+]?\d{1,3})?"
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥￥₽₹₩]|USD|EUR|RUB|CNY|RMB|GBP)"

@@ -9,7 +9,10 @@ NULL_WORDS = (
 """What people write for a missing number or date."""
 CELL = "__cell__"
 SPACES = " \t\r\n\xa0\u3000\u200b\ufeff"
-_COMPOSED = "!-~À-ſЀ-ӿ一-龥"
+_COMPOSED = "À-ſЀ-ӿ一-龥"
+_EDGE = f"[!#-&(-~{_COMPOSED}]"
+# Exports write ="007" or '007, so that a spreadsheet keeps the zeros and all digits.
+_QUOTED_CODE = r"""^\s*(?:="([^"]*)"|'(0\d+|\d{10,}X?))\s*$"""
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,16 @@ def replaced(cell: str, pattern: str, by: str = "") -> str:
 
 
 def cleaned(cell: str) -> str:
-    """SQL to trim a cell and compose its Unicode; NULL if blank. Slow, so clean cells skip it."""
+    """SQL to trim and unquote a cell, and compose its Unicode; NULL if blank.
+
+    That is slow, so clean cells skip it.
+    """
     is_ascii = f"strlen({cell}) = length({cell})"
-    is_trimmed = f"ascii({cell}) > 32 AND ascii(right({cell}, 1)) > 32"
-    is_clean = matches(cell, f"[{_COMPOSED}](?:[ {_COMPOSED}]*[{_COMPOSED}])?")
+    # White space and both quotes come before "(".
+    is_bare = f"ascii({cell}) >= ascii('(') AND ascii(right({cell}, 1)) >= ascii('(')"
+    is_clean = matches(cell, f"{_EDGE}(?:[ -~{_COMPOSED}]*{_EDGE})?")
+    unquoted = replaced(f"nfc_normalize({cell})", _QUOTED_CODE, r"\1\2")
     return (
-        f"CASE WHEN {is_ascii} AND {is_trimmed} THEN {cell} WHEN {is_clean} THEN {cell} "
-        f"ELSE nullif(trim(nfc_normalize({cell}), {literal(SPACES)}), '') END"
+        f"CASE WHEN {is_ascii} AND {is_bare} THEN {cell} WHEN {is_clean} THEN {cell} "
+        f"ELSE nullif(trim({unquoted}, {literal(SPACES)}), '') END"
     )

@@ -92,7 +92,7 @@ class Sheet:
 
     def store(self, rows: Iterable[Row], scratch: Path) -> None:
         """Write the rows of data to a scratch file, and make that the source."""
-        self.source, self.separator = text_rows(write_rows(rows, scratch), len(self.names)), ","
+        self.source = text_rows(write_rows(rows, scratch), len(self.names))
 
     def __post_init__(self) -> None:
         if len(self.names) > _MAX_COLUMNS:
