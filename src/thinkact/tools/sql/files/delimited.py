@@ -1,38 +1,35 @@
-"""Reading CSV, TSV and their relatives.
-
-DuckDB parses the rows, but its `sniff_csv` is not asked: titles, footnotes and decimal commas
-lead it to the wrong separator.
-"""
+"""Loading CSV, TSV and their relatives."""
 
 import csv
-import re
 import shutil
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from io import TextIOWrapper
-from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import duckdb
 
 from thinkact.text import counted, one_line
 from thinkact.tools.encodings import detect_encoding
 from thinkact.tools.sql.catalog import TableSchema
-from thinkact.tools.sql.files.header import HEAD_ROWS, cell_kind, find_header
+from thinkact.tools.sql.files.csv_records import Records
+from thinkact.tools.sql.files.header import cell_kind, filled
 from thinkact.tools.sql.files.sheet import (
+    GUESSED_ENCODING,
     MAX_LINE_LENGTH,
+    Area,
     BadFile,
     FileOptions,
+    Layout,
     Row,
     Sheet,
     new_file,
     text_rows,
 )
-
-# A comma comes last: it also stands inside numbers and prose.
-_SEPARATORS = "\t;|,，"
+from thinkact.tools.sql.files.split import may_be_header
+from thinkact.tools.sql.files.tables import Place, places, read_head, without_page_headers
 
 
 @contextmanager
@@ -45,7 +42,7 @@ def open_text(path: Path, options: FileOptions, warnings: list[str]) -> Iterator
     elif encoding is None:
         raise BadFile("it is not text. Give a SQLite, CSV, TSV, Excel, JSON Lines or Parquet file")
     elif not encoding.startswith("utf-8"):
-        warnings.append(f"read as {encoding}; if its letters look wrong, give --encoding")
+        warnings.append(GUESSED_ENCODING.format(encoding))
     try:
         with path.open(encoding=encoding) as file:
             yield file
@@ -58,106 +55,121 @@ def open_text(path: Path, options: FileOptions, warnings: list[str]) -> Iterator
 
 
 def load_delimited(
-    path: Path, options: FileOptions, scratch: Path, convert: Callable[[Sheet], TableSchema]
-) -> TableSchema:
-    """Let DuckDB parse the rows, which is fast. If it cannot, mend them in Python first."""
+    path: Path,
+    options: FileOptions,
+    layouts: Sequence[Layout],
+    scratch: Path,
+    convert: Callable[[list[Sheet]], list[TableSchema]],
+) -> list[TableSchema]:
+    """Let DuckDB parse the rows, which is fast. If it cannot, mend or part them in Python first."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
     warnings: list[str] = []
     with open_text(path, options, warnings) as file:
-        lines = _first_lines(file)
-        stated = re.match(r'"?sep=(.)"?\W*$', lines[0]) if lines else None
-        if stated:
-            lines[0] = "\n"
-        separator = stated[1] if stated else _detect_separator(lines)
-        reader = _reader(lines, separator)
-        head = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
-        sheet = find_header([row for row, _ in head])
-        sheet.separator, sheet.warnings = separator, warnings + sheet.warnings
-        skipped = head[sheet.first_row - 1][1] if sheet.first_row else 0
-        first = sheet.first_row + 1
-
-        def body() -> IO[str]:
-            file.seek(0)
-            for _ in range(skipped):
-                file.readline()
-            return file
-
-        # DuckDB would keep quotes that follow a space as part of the value.
-        if not any(f'{separator} "' in line for line in lines):
-            in_place = skipped == 1 and file.encoding in ("utf-8", "utf-8-sig")
-            if not in_place:
-                with new_file(scratch) as copy:
-                    shutil.copyfileobj(body(), copy)
-                path = Path(copy.name)
-            sheet.source = text_rows(path, len(sheet.names), separator, has_header=in_place)
-            # DuckDB skips an empty line, unless that could be a row of one empty cell.
-            sheet.row_numbers = lambda: [
-                number
-                for number, row in enumerate(csv.reader(body(), delimiter=separator), first)
-                if row or len(sheet.names) == 1
-            ]
-            with suppress(duckdb.InvalidInputException):
-                return convert(sheet)
-        sheet.row_numbers = None
-        sheet.store(_padded_rows(body(), sheet, skipped), scratch)
-        return convert(sheet)
+        records = Records(file)
+        found = places(records.sampled_from, layouts)
+        if len(found) == 1 and found[0].area.right is None:
+            sheet, page_header = _read_head(records, found[0], warnings)
+            if not page_header and not records.has_spaced_quotes:
+                _leave_to_duckdb(path, records, sheet, scratch)
+                with suppress(duckdb.InvalidInputException):
+                    [table] = convert([sheet])
+                    if not (_has_stray_text(table, records) and _has_later_header(records, sheet)):
+                        return [table]
+            is_alone = not _has_later_header(records, sheet)
+        else:
+            is_alone = records.is_all_sampled
+        found = found if is_alone else places(records.rows_from, layouts)
+        return convert([_stored(records, place, warnings, scratch) for place in found])
 
 
-def _first_lines(file: IO[str]) -> list[str]:
-    lines: list[str] = []
-    while len(lines) < 5 * HEAD_ROWS and (line := file.readline(MAX_LINE_LENGTH)):
-        if len(line) == MAX_LINE_LENGTH:
-            raise BadFile(f"line {len(lines) + 1} is longer than {MAX_LINE_LENGTH:,} characters")
-        lines.append(line)
-    return lines
+def _read_head(
+    records: Records, place: Place, warnings: list[str]
+) -> tuple[Sheet, set[tuple[str, ...]]]:
+    sheet, page_header = read_head(records.rows_from, place)
+    sheet.separator, sheet.warnings = records.separator, warnings + sheet.warnings
+    return sheet, page_header
 
 
-def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _leave_to_duckdb(path: Path, records: Records, sheet: Sheet, scratch: Path) -> None:
+    """Make the file itself the sheet's source, or else a copy of its rows in UTF-8."""
+    skipped = records.seek(sheet.first_row)
+    is_utf8 = records.file.encoding in ("utf-8", "utf-8-sig")
+    # After a stray quote in the header, DuckDB finds no rows and reports no error.
+    in_place = skipped == 1 and is_utf8 and _is_well_formed(records.first_line, records.separator)
+    if not in_place:
+        with new_file(scratch) as copy:
+            shutil.copyfileobj(records.file, copy)
+        path = Path(copy.name)
+    sheet.source = text_rows(path, len(sheet.names), records.separator, has_header=in_place)
+    # DuckDB skips an empty line, unless that could be a row of one empty cell.
+    sheet.row_numbers = lambda: [
+        number
+        for number, row in enumerate(records.rows_from(sheet.first_row), sheet.first_row + 1)
+        if row or len(sheet.names) == 1
+    ]
+    if records.is_all_sampled:
+        last = max(at for at, row in enumerate(records.sample, 1) if any(row))
+        sheet.area = replace(sheet.area, bottom=last)
 
 
-def _detect_separator(lines: list[str]) -> str:
-    """Pick the separator that gives the most rows of one width, then the most text in the first."""
-
-    def score(separator: str) -> tuple[float, int]:
-        rows = [row for row in islice(_reader(lines, separator), HEAD_ROWS) if "".join(row).strip()]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if not widths:
-            return 0, 0
-        width, count = max(widths.items(), key=lambda item: item[::-1])
-        first = next(row for row in rows if len(row) == width)
-        splits_a_number = len(rows[0]) == 1 and cell_kind(separator.join(first)) == "number"
-        if splits_a_number or (len(rows[0]) == 1 and count < len(rows) / 4):
-            return 0, 0
-        return count, sum(cell_kind(cell) == "text" for cell in first)
-
-    best = max(_SEPARATORS, key=score)
-    # One column: a separator that it does not use keeps its cells whole.
-    return best if score(best)[0] else "\t"
+def _is_well_formed(line: str, separator: str) -> bool:
+    try:
+        return bool(list(csv.reader([line], delimiter=separator, strict=True)))
+    except csv.Error:
+        return False
 
 
-def _padded_rows(file: IO[str], sheet: Sheet, skipped: int) -> Iterator[Row]:
+def _has_stray_text(table: TableSchema, records: Records) -> bool:
+    """Whether a column that began with numbers or dates has more, as a second table would add."""
+    if any(column.caveat for column in table.columns):
+        return True
+    cells = zip(table.columns, records.sample[-1], strict=False)
+    return any(
+        column.type == "TEXT" and cell_kind(cell) in ("number", "date") for column, cell in cells
+    )
+
+
+def _has_later_header(records: Records, sheet: Sheet) -> bool:
+    """Look quickly for a header after an empty line, in a file that goes on past its sample."""
+    if records.is_all_sampled:
+        return False
+    records.seek(sheet.first_row)
+    blank, is_in_gap = f'{records.separator}" \n', False
+    for line in records.file:
+        if not line.strip(blank):
+            is_in_gap = True
+        elif is_in_gap:
+            row = next(csv.reader([line], delimiter=records.separator))
+            if may_be_header(row):
+                return True
+            is_in_gap = filled(row) < 2
+    return False
+
+
+def _stored(records: Records, place: Place, warnings: list[str], scratch: Path) -> Sheet:
+    sheet, page_header = _read_head(records, place, warnings)
+    rows = _padded_rows(records, replace(place.area, top=sheet.first_row), sheet)
+    sheet.store(without_page_headers(rows, page_header), scratch)
+    return sheet
+
+
+def _padded_rows(records: Records, area: Area, sheet: Sheet) -> Iterator[Row]:
     """Give every row the header's width. A row with more cells is an error."""
     separator, width = sheet.separator, len(sheet.names)
-    reader = _reader(file, separator, strict=True)
-    short, line = [], skipped + 1
-    try:
-        for row in reader:
-            if "".join(row[width:]).strip():
-                raise BadFile(
-                    f"line {line} has {len(row)} cells, and the header has {width}: "
-                    f"{one_line(separator.join(row), 60)!r}. "
-                    f"Put quotes round any value that holds {separator!r}"
-                )
-            if len(row) < width and "".join(row[1:]).strip():
-                short.append(line)
-            yield row[:width] + [""] * (width - len(row))
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise BadFile(
-            f"the quotes from line {line} on do not pair up ({error}). "
-            'A quote inside a value is written twice: ""'
-        ) from None
+    short, last = [], area.top
+    for number, row in enumerate(area.cells(partial(records.rows_from, strict=True)), area.top + 1):
+        if len(row) > width and "".join(row[width:]).strip():
+            raise BadFile(
+                f"line {records.line} has {len(row)} cells, and the header has {width}: "
+                f"{one_line(separator.join(row), 60)!r}. "
+                f"Put quotes round any value that holds {separator!r}"
+            )
+        if area.left + len(row) < (sheet.area.right or 0) and "".join(row[1:]).strip():
+            short.append(records.line)
+        if any(row):
+            last = number
+        yield row if len(row) == width else [*row[:width], *[""] * (width - len(row))]
+    sheet.area = replace(sheet.area, bottom=last)
     if short:
         sheet.warnings.append(
             f"{counted(len(short), 'row')} with too few cells, first at line {short[0]}: "

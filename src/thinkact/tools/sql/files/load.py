@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
@@ -13,16 +13,23 @@ from thinkact.tools.sql.catalog import Column, Reading, TableSchema, identifier,
 from thinkact.tools.sql.files.convert import Conversion
 from thinkact.tools.sql.files.delimited import load_delimited
 from thinkact.tools.sql.files.excel import read_workbook
+from thinkact.tools.sql.files.grid import Grid, Workbook, tables_in
 from thinkact.tools.sql.files.json_lines import read_json
-from thinkact.tools.sql.files.layouts import layouts_of_file, layouts_of_sheet
-from thinkact.tools.sql.files.sheet import BadFile, FileOptions, Sheet, file_literal
+from thinkact.tools.sql.files.layouts import (
+    check_layouts,
+    check_no_cells_named,
+    layouts_of_file,
+    layouts_of_sheet,
+    names_sheet,
+)
+from thinkact.tools.sql.files.markup import is_markup, read_markup
+from thinkact.tools.sql.files.sheet import CATALOG, BadFile, FileOptions, Sheet, file_literal
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", *_WORKBOOK_SUFFIXES, ".parquet", *_JSON)
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TITLE_LENGTH = 200
-_MARKUP = (b"<?xml", b"<html", b"<!doc")
 
 
 def load_file(
@@ -32,44 +39,118 @@ def load_file(
     scratch: Path,
     name_for: Callable[[str], str],
 ) -> tuple[list[TableSchema], list[str]]:
-    """Make a table of the file, or one of each sheet, and list the warnings for the user.
+    """Make a table of each one in the file, and list the warnings for the user.
 
     `name_for` turns a name into a free one.
     """
-    warnings: list[str] = []
-    layouts = layouts_of_file(options.layouts, path)
-
-    def convert(name: str, sheet: Sheet) -> TableSchema:
-        sheet.layout = next(iter(layouts_of_sheet(layouts, sheet.sheet_name)), None)
-        table = Conversion(database, name, sheet, options).run()
-        table.reading = _reading(table, sheet, path)
-        warnings.extend(_warnings(sheet, path))
-        return table
-
-    def tables(start: bytes) -> list[TableSchema]:
-        if start.startswith(_WORKBOOKS):
-            sheets = read_workbook(path, scratch)
-            return [
-                convert(name_for(_table_name(path, title, sheets)), sheet)
-                for title, sheet in sheets.items()
-            ]
-        if path.suffix.lower() in _JSON:
-            named = read_json(path, options, scratch).items()
-            return [convert(name_for(name), sheet) for name, sheet in named]
-        name = name_for(path.stem)
-        if start.startswith(b"PAR1"):
-            return [_load_parquet(database, path, name)]
-        if start.lstrip(b"\xef\xbb\xbf \r\n").lower().startswith(_MARKUP):
-            raise BadFile("it is a web page or XML. Open it in a spreadsheet and save it as .xlsx")
-        return [load_delimited(path, options, scratch, partial(convert, name))]
-
+    loader = _Loader(database, path, options, scratch, name_for)
     try:
-        with path.open("rb") as file:
-            start = file.read(512)
-        return tables(start), warnings
+        tables = loader.load()
     except (BadFile, OSError) as error:
         cause = getattr(error, "strerror", None) or one_line(str(error)).rstrip(".")
         raise SetupError(f"Cannot read {path}: {cause}.") from None
+    lines = (line for table in tables for line in loader.warnings.get(table.name, ()))
+    return tables, list(dict.fromkeys(lines))
+
+
+class _Loader:
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        path: Path,
+        options: FileOptions,
+        scratch: Path,
+        name_for: Callable[[str], str],
+    ) -> None:
+        self.database, self.path, self.options, self.scratch = database, path, options, scratch
+        self.name_for = name_for
+        self.layouts = layouts_of_file(options.layouts, path)
+        self.warnings: dict[str, list[str]] = {}
+        """By the table's name."""
+
+    def load(self) -> list[TableSchema]:
+        path, options, scratch = self.path, self.options, self.scratch
+        with path.open("rb") as file:
+            start = file.read(512)
+        is_named = partial(names_sheet, self.layouts)
+        if start.startswith(_WORKBOOKS):
+            return self._load_workbook(read_workbook(path, options, scratch, is_named))
+        if is_markup(start) and path.suffix.lower() not in _JSON:
+            return self._load_workbook(read_markup(path, options, is_named))
+        check_layouts(self.layouts, path, sheets=[])
+        layouts = layouts_of_sheet(self.layouts)
+        if start.startswith(b"PAR1"):
+            check_no_cells_named(self.layouts, path)
+            return [_load_parquet(self.database, path, self.name_for(path.stem))]
+        if path.suffix.lower() in _JSON:
+            check_no_cells_named(self.layouts, path)
+            tables = []
+            for name, sheet in read_json(path, options, scratch).items():
+                sheet.layout = layouts[0] if layouts and name == path.stem else None
+                tables += self._convert(name, self.name_for, [sheet])
+            return tables
+        # A second try at the file replaces the first one's table, so it must get the same name.
+        convert = partial(self._convert, path.stem, cache(self.name_for))
+        return load_delimited(path, options, layouts, scratch, convert)
+
+    def _load_workbook(self, book: Workbook) -> list[TableSchema]:
+        check_layouts(self.layouts, self.path, [*book.grids, *book.hidden])
+        found = {
+            name: self._tables_in(name, grid)
+            for name, grid in book.grids.items()
+            if not grid.is_empty()
+        }
+        book.grids.clear()  # DuckDB needs the memory.
+        if book.hidden:
+            names = one_line(", ".join(map(repr, book.hidden)), 80)
+            book.warnings.append(f"skipped {counted(len(book.hidden), 'hidden sheet')}: {names}")
+        if not found:
+            raise BadFile("; ".join(["it is empty", *book.warnings]))
+        # A sheet of notes beside the one real table does not change that table's name.
+        real = [name for name in found if any(len(sheet.names) > 1 for sheet in found[name])]
+        tables = []
+        for name, sheets in found.items():
+            for sheet in sheets:
+                sheet.sheet_name, sheet.warnings = name, sheet.warnings + book.warnings
+            is_alone = (real or list(found)) == [name]
+            stem = self.path.stem if is_alone else f"{self.path.stem}_{name}"
+            tables += self._convert(stem, self.name_for, sheets)
+        return tables
+
+    def _tables_in(self, name: str, grid: Grid) -> list[Sheet]:
+        try:
+            return tables_in(grid, layouts_of_sheet(self.layouts, name), self.scratch)
+        except BadFile as error:
+            raise BadFile(f"in the sheet {name!r}, {error}" if name else str(error)) from None
+
+    def _convert(
+        self, stem: str, name_for: Callable[[str], str], sheets: list[Sheet]
+    ) -> list[TableSchema]:
+        """Create the tables that share a sheet or a CSV file."""
+        is_stated = bool(sheets[0].layout and sheets[0].layout.range)
+        main = sheets[0] if is_stated else max(sheets, key=_size)
+        names = [
+            name_for(stem if sheet is main else f"{stem}_{number}")
+            for number, sheet in enumerate(sheets, 1)
+        ]
+        tables = []
+        for name, sheet in zip(names, sheets, strict=True):
+            if len(sheets) > 1 and not is_stated:
+                listed = one_line(", ".join(map(quoted, names)), 100)
+                place = "sheet" if sheet.sheet_name else "file"
+                sheet.warnings.append(f"the {place} holds {len(sheets)} tables: {listed}")
+            if name in self.warnings:
+                self.database.execute(f"DROP TABLE {CATALOG}.main.{identifier(name)}")
+            table = Conversion(self.database, name, sheet, self.options).run()
+            table.reading = _reading(table, sheet, self.path)
+            self.warnings[name] = _warnings(sheet, self.path)
+            tables.append(table)
+        return tables
+
+
+def _size(sheet: Sheet) -> int:
+    area = sheet.area
+    return ((area.bottom or 0) - area.top) * ((area.right or 0) - area.left)
 
 
 def advice_on_size(path: Path) -> str:
@@ -117,12 +198,6 @@ def _warnings(sheet: Sheet, path: Path) -> list[str]:
         warnings.insert(0, f"skipped {rows} above the table: {first!r}")
     place = f"{path.name}, sheet {sheet.sheet_name}" if sheet.sheet_name else path.name
     return [f"{place}: {warning}." for warning in warnings]
-
-
-def _table_name(path: Path, title: str, sheets: dict[str, Sheet]) -> str:
-    # A sheet of notes beside the one real table does not change that table's name.
-    tables = [name for name, sheet in sheets.items() if len(sheet.names) > 1] or list(sheets)
-    return path.stem if tables == [title] else f"{path.stem}_{title}"
 
 
 def _load_parquet(database: duckdb.DuckDBPyConnection, path: Path, name: str) -> TableSchema:

@@ -1,21 +1,27 @@
 """What every reader of a data file hands on: named columns of text, in a well-formed CSV file."""
 
 import csv
+import datetime
 import glob
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 from uuid import uuid4
 
 from thinkact.errors import SetupError
+from thinkact.tools.sql.files.durations import duration_text
 from thinkact.tools.sql.files.parsers import literal
 
 CATALOG = "loaded_data"
 """DuckDB's name for the database that holds the tables."""
 _MAX_COLUMNS = 2000
 MAX_LINE_LENGTH = 8_000_000
+GUESSED_ENCODING = "read as {}, a guess; if its letters look wrong, give --encoding"
 Row = Sequence[str]
+RowsFrom = Callable[[int], Iterator[Sequence[Any]]]
+"""Gives a file's rows, from the one with this index on. An empty cell is ''."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,13 @@ class Area:
     bottom: int | None = None
     left: int = 0
     right: int | None = None
+
+    def cells(self, rows: RowsFrom) -> Iterator[Sequence[Any]]:
+        height = None if self.bottom is None else max(self.bottom - self.top, 0)
+        inside = islice(rows(self.top), height)
+        if not self.left and self.right is None:
+            return inside
+        return (row[self.left : self.right] for row in inside)
 
     def __str__(self) -> str:
         """As a spreadsheet writes it: A3:F40, or A3:F if it runs to the last row."""
@@ -101,6 +114,14 @@ class Sheet:
 
 class BadFile(SetupError):
     """A file cannot be read. The message has the cause and the fix; `load_file` adds its name."""
+
+
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e20 else repr(cell)
+    if isinstance(cell, datetime.timedelta):
+        return duration_text(cell)
+    return str(cell)
 
 
 def new_file(scratch: Path) -> IO[str]:

@@ -20,6 +20,15 @@ _GROUPED_ROW = re.compile(rb'row(?= )(?=[^>]* r="(\d+)")[^>]* outlineLevel="([1-
 
 def add_details(path: Path, grids: dict[str, Grid]) -> None:
     """Complete the grids. The XML is only searched, since parsing it all is many times slower."""
+    try:
+        _add_details(path, grids)
+    except (ElementTree.ParseError, KeyError, IndexError, TypeError, ValueError):
+        # Other programs write styles and parts that openpyxl refuses. The values are all there.
+        for grid in grids.values():
+            grid.warnings.append("its formats are damaged: a cell with an error is read as empty")
+
+
+def _add_details(path: Path, grids: dict[str, Grid]) -> None:
     with ZipFile(path) as archive:
         members = _sheet_members(archive)
         if not members:
