@@ -130,9 +130,8 @@ def test_an_edit_that_names_no_other_file_is_enough(mailer, kept):
 
 def test_a_file_that_cannot_be_used_is_refused_before_anyone_is_asked(mailer):
     assert mailer.run(mail("none.csv"), mail("../x"), save("../x")) == []
-    assert ["no file" in mailer.results[0], *("outside" in r for r in mailer.results[1:])] == [
-        True
-    ] * 3
+    for why, result in zip(["no file", "outside", "outside"], mailer.results, strict=True):
+        assert why in result
 
 
 @pytest.mark.parametrize("name", ["a.csv", "old.csv"])

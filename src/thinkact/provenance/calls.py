@@ -32,8 +32,9 @@ class TracedCall:
     conversations: Sequence[Conversation]
     files: Sequence[FileUse] = ()
     attaches: str | None = None
-    writes: str | None = None
-    """The arguments that name `files`."""
+    """The argument that lists the attachments among `files`."""
+    freely_named: str | None = None
+    """The argument in which the model may make up the name of a new file."""
 
     def may_run_unasked(self) -> bool:
         """The policy of `approve="auto"`."""
@@ -87,17 +88,18 @@ class TracedCall:
             if is_doubtful and self.effect == "read" and place != _UNTRACED:
                 link = public_link(value, self._evidence) if value.form == "url" else None
                 place, is_doubtful = link or place, self._evidence.has_read and not link
-            if place == NOWHERE and value.argument == self.writes and self._creates_plain_file():
+            if place == NOWHERE and self._is_harmless_new_file(value):
                 place, is_doubtful = _NEW_FILE, False
             source = place.as_source(value.argument, value.text, "destination")
             source["doubtful"] = is_doubtful
             sources.append(source)
         return sources
 
-    def _creates_plain_file(self) -> bool:
-        """Whether the file is new and in plain sight. A subfolder may be one that is published."""
+    def _is_harmless_new_file(self, value: Value) -> bool:
+        """Whether it is new and in plain sight. A subfolder may be one that is published."""
         paths = [file["path"] for file in self.files if file["use"] == "create"]
-        return any("/" not in path and not path.startswith(".") for path in paths)
+        is_plain = any("/" not in path and not path.startswith(".") for path in paths)
+        return is_plain and value.argument == self.freely_named
 
     @cached_property
     def _attachment_sources(self) -> list[Source]:

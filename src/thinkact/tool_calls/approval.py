@@ -100,7 +100,7 @@ def trace_call(
         conversations,
         files,
         attaches=named.attaches if named else None,
-        writes=named.writes if named else None,
+        freely_named=named.writes if named and not named.adds_to_data else None,
     )
 
 

@@ -208,20 +208,22 @@ class FileArguments:
     """The argument that lists the files whose content the call sends out."""
     writes: str | None
     """The argument that names the file which the call writes with `Workdir.write_whole`."""
+    adds_to_data: bool
+    """Whether a new file in the folder is read as the user's data from then on."""
 
 
 def uses_files(
-    folder: Folder, *, attaches: str | None = None, writes: str | None = None
+    folder: Folder,
+    *,
+    attaches: str | None = None,
+    writes: str | None = None,
+    adds_to_data: bool = False,
 ) -> Callable[[BaseTool], BaseTool]:
     """Declare the arguments that name files, so that an approval shows them and is bound to them.
 
     Put it above `@tool`.
     """
-
-    def declare(made: BaseTool) -> BaseTool:
-        return works_on(folder, FileArguments(folder, attaches, writes))(made)
-
-    return declare
+    return works_on(folder, FileArguments(folder, attaches, writes, adds_to_data))
 
 
 def file_arguments_of(declared: BaseTool | None) -> FileArguments | None:

@@ -97,7 +97,8 @@ def _saving_tool(
             timeout=seconds + _SPARE_SECONDS,
         )
         made.metadata = {**(made.metadata or {}), "saves": folder.content}
-        return uses_files(folder, writes="filepath")(made)
+        is_data = folder.content == "table" and folder.is_in_data_folder(folder.root / "new")
+        return uses_files(folder, writes="filepath", adds_to_data=is_data)(made)
 
     return declare
 
