@@ -23,6 +23,7 @@ from thinkact.limits import Limits
 from thinkact.middleware.addresses import ShareAddresses
 from thinkact.middleware.base import AnyMiddleware, as_langchain_middleware
 from thinkact.middleware.call_ids import KeepCallIds
+from thinkact.middleware.changing_tools import RefreshDescriptions
 from thinkact.middleware.context_window import FitContextWindow, PrepareMessages
 from thinkact.middleware.handover import CheckAddedTools, LeaveRetries, ShowBadReply, StopAtBadReply
 from thinkact.middleware.limits import EnforceLimits, TrackUsage
@@ -62,6 +63,7 @@ def step_middleware(config: StepConfig) -> list[AnyMiddleware]:
         TrackUsage(limits),  # Stores in the reply what the run has used.
         TraceStep(),  # Saves the step's spans.
         RetryLostCalls(),  # Skips the model, if a person asked for another try at a call.
+        RefreshDescriptions(),  # Tells the model of a file that has appeared in a data folder.
         SystemPrompt(config.prompt),  # Applies the user's prompt, or else gives the date.
         FinalTurn(),  # If one of the next two stops the run, has the model sum up.
         EnforceLimits(limits),  # Stops at a limit of calls, tokens, cost or time.

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from thinkact.cli import doctor, evaluate, mcp, run, serve, threads, trace
+from thinkact.cli import data, doctor, evaluate, mcp, run, serve, threads, trace
 
 app = typer.Typer(
     help="A ReAct agent that can be trusted with real tools.",
@@ -17,6 +17,7 @@ app.command()(run.chat)
 app.command(context_settings={"allow_extra_args": True})(run.resume)
 app.command()(run.fork)
 app.command()(run.graph)
+app.command()(data.data)
 app.command()(trace.trace)
 app.command("eval")(evaluate.evaluate)
 app.command()(serve.serve)

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 from rich.console import Console
 
+from thinkact.artifacts import notes_of
 from thinkact.attachments import attachments_in
 from thinkact.cli.approvals import call_text, question_text
 from thinkact.cli.errors import print_error
@@ -41,6 +42,7 @@ class Display(logging.Handler):
         self._open_label: str | None = None  # Of the streamed line that has not ended yet.
         self._streamed: dict[str, str] = defaultdict(str)  # Of the current reply, by label.
         self._streamed_answer = ""
+        self._notes: list[str] = []  # Those that this run has shown.
 
     @contextmanager
     def capture_output(self) -> Iterator[None]:
@@ -56,7 +58,8 @@ class Display(logging.Handler):
             log.propagate = True
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.write(record.getMessage(), "yellow")
+        if record.name != "thinkact.reading":  # Those are shown with the results that they bear on.
+            self.write(record.getMessage(), "yellow")
 
     def write(self, text: str, style: str = "") -> None:
         self._end_line()
@@ -71,9 +74,7 @@ class Display(logging.Handler):
             self._end_line()
             self._streamed.clear()
         elif isinstance(message, ToolMessage):
-            lines = shorten(message.text, _MAX_CHARS).splitlines()
-            text = "\n".join([*lines[:_MAX_LINES], "…"] if len(lines) > _MAX_LINES else lines)
-            self._line(prefix, "Observation", text, "red" if message.status == "error" else "")
+            self._show_result(message, prefix)
         else:
             self._line(prefix, "You" if message.type == "human" else "System", message.text)
         for file in attachments_in(message):
@@ -81,8 +82,12 @@ class Display(logging.Handler):
 
     def finish(self, result: Result, **extra_json: Any) -> None:
         self._end_line()
+        self._show_notes(result.notes)  # Of results from before a pause.
+        notes, self._notes = {"notes": self._notes} if self._notes else {}, []
         if self._as_json:
-            print(printable_json(result.as_json() | extra_json), file=self._stdout, flush=True)
+            print(
+                printable_json(result.as_json() | notes | extra_json), file=self._stdout, flush=True
+            )
         elif result.answer is not None and not self._is_on_screen(result.answer):
             print(printable(result.answer), file=self._stdout, flush=True)
         self._streamed_answer = ""
@@ -110,6 +115,21 @@ class Display(logging.Handler):
         except (OSError, ValueError):
             return False
         return same_file and self._streamed_answer.strip() == answer.strip()
+
+    def _show_result(self, result: ToolMessage, prefix: str) -> None:
+        """Print the start of a result, and then its notes, which must not be cut off with it."""
+        notes = notes_of(result)
+        text = result.text.replace("\n" + "\n".join(notes), "") if notes else result.text
+        lines = shorten(text, _MAX_CHARS).splitlines()
+        text = "\n".join([*lines[:_MAX_LINES], "…"] if len(lines) > _MAX_LINES else lines)
+        self._line(prefix, "Observation", text, "red" if result.status == "error" else "")
+        self._show_notes(notes)
+
+    def _show_notes(self, notes: list[str]) -> None:
+        for note in notes:
+            if note not in self._notes:
+                self._notes.append(note)
+                self.write(" ".join(note.splitlines()), "yellow")
 
     def _show_reply(self, reply: AIMessage, prefix: str) -> None:
         """Print the parts of a whole reply that have not been streamed."""

@@ -126,15 +126,20 @@ _COMPLETIONS = {
 }
 
 
+def setting_option(name: str) -> Any:
+    """The option for a setting, for a command that takes only some of them."""
+    option = _SETTINGS[name][1]
+    option.autocompletion = _COMPLETIONS.get(name)
+    return option
+
+
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Add an option for each setting that `command` does not declare, and pass those as `flags`."""
     parameters = dict(signature(command).parameters)
     del parameters["flags"]
     added = [name for name in _SETTINGS if name not in parameters]
     for name in added:
-        kind, option = _SETTINGS[name]
-        option.autocompletion = _COMPLETIONS.get(name)
-        hint: Any = Annotated[kind | None, option]
+        hint: Any = Annotated[_SETTINGS[name][0] | None, setting_option(name)]
         parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
 
     @functools.wraps(command)

@@ -15,7 +15,6 @@ from thinkact.runs.build import load_named
 from thinkact.runs.settings import Settings
 from thinkact.text import comparable, one_line
 from thinkact.tools.sql.catalog import QueryFailed, Source
-from thinkact.tools.sql.files.sheet import FileOptions
 
 ScoreFunction = Callable[[str, Any], Any]
 """Takes the answer and the expected one, and returns a number or a bool."""
@@ -137,8 +136,7 @@ class Scorer:
         settings = self.settings
         if not settings.data:
             raise SetupError("The scorer sql needs the database. Give it with --data.")
-        options = FileOptions(settings.dates, settings.decimal, settings.encoding)
-        return open_sources(settings.data, options)[0]
+        return open_sources(settings.data, settings.file_options)[0]
 
 
 def _cell(value: Any) -> str:

@@ -109,6 +109,7 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
             decimal=settings.decimal,
             encoding=settings.encoding,
             workdir=settings.workdir or None,
+            files=settings.files,
         )
     if settings.docs:
         tools += ready_made.document_tools(settings.docs)

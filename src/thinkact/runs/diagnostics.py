@@ -28,7 +28,7 @@ from thinkact.tools.smtp import check_login
 _MAIL = ("sender", "allow_recipient")
 # Each setting that gives tools, and those that go with it.
 _RESOURCES = {
-    "data": ("write_data", "dates", "decimal", "encoding"),
+    "data": ("write_data", "dates", "decimal", "encoding", "files"),
     "docs": (),
     "workdir": (),
     "smtp": ("smtp_password", *_MAIL),

@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
 
+from thinkact.artifacts import notes_of
 from thinkact.compat import error_class_name, pending_interrupts
 from thinkact.errors import SetupError
 from thinkact.journal.contract import lease_on
@@ -49,6 +50,12 @@ class Result:
     def first_task(self) -> str:
         return next((str(message.text) for message in self.messages if message.type == "human"), "")
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the latest run's results must know, whatever the answer says."""
+        results = results_in(self.messages[_start_of_run(self.messages) :])
+        return list(dict.fromkeys(note for result in results for note in notes_of(result)))
+
     def as_json(self) -> dict[str, Any]:
         counts = ("model_calls", "input_tokens", "output_tokens")
         return {
@@ -59,6 +66,7 @@ class Result:
             "pending": [question.value for question in self.questions],
             "calls": self.calls,
             "usage": {name: getattr(self.usage, name) for name in counts},
+            **({"notes": notes} if (notes := self.notes) else {}),
             **({"queued": list(self.queued.values())} if self.queued else {}),
             **({"error": self.error} if self.error else {}),
         }
@@ -162,8 +170,12 @@ def _stop_reason(saved: CheckpointTuple, messages: list[BaseMessage]) -> str | N
     return saved.checkpoint["channel_values"].get("stop_reason") if ends_on_results else None
 
 
+def _start_of_run(messages: list[BaseMessage]) -> int:
+    return max((n for n, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
+
+
 def _calls_of_run(messages: list[BaseMessage], waiting_ids: set[str]) -> list[dict[str, Any]]:
     """The calls of the latest run, after any calls of earlier runs that still wait."""
-    start = max((n for n, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
+    start = _start_of_run(messages)
     earlier = calls_in([*messages[:start], *results_in(messages[start:])]) if waiting_ids else []
     return [call for call in earlier if call["call_id"] in waiting_ids] + calls_in(messages[start:])

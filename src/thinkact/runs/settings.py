@@ -24,6 +24,8 @@ from thinkact.errors import SetupError
 from thinkact.home import home
 from thinkact.runs.restrictions import RESTRICTIONS, names_in, tightened
 from thinkact.text import in_strings
+from thinkact.tools.sql.files.sheet import FileOptions
+from thinkact.tools.sql.overrules import parse_layouts
 from thinkact.urls import MASK, masked_url, secrets_in
 
 CONFIG_FILE = Path("thinkact.toml")
@@ -76,6 +78,7 @@ class Settings(BaseSettings):
     dates: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
+    files: list[dict[str, Any]] = []
     workdir: str | None = None
     smtp: str | None = None
     smtp_password: SecretStr | None = None
@@ -139,6 +142,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def _validated(cls, merged: dict[str, Any]) -> "Settings":
+        parse_layouts(merged.get("files", []))  # Its errors say more than Pydantic's.
         try:
             settings = cls(**merged)
         except ValidationError as error:
@@ -154,6 +158,10 @@ class Settings(BaseSettings):
     @property
     def journal_location(self) -> str:
         return self.journal or str(home() / "journal.db")
+
+    @property
+    def file_options(self) -> FileOptions:
+        return FileOptions(self.dates, self.decimal, self.encoding, parse_layouts(self.files))
 
     @property
     def only_names(self) -> list[str]:
@@ -176,6 +184,9 @@ class Settings(BaseSettings):
         stored = self.model_dump(exclude=_NOT_STORED | unset)
         for name in PATHS:
             stored[name] = in_strings(stored[name], _absolute)
+        for entry in stored["files"]:
+            if Path(entry["file"]).name != entry["file"]:  # A bare name holds in any folder.
+                entry["file"] = _absolute(entry["file"])
         if self.check and ".py:" in self.check:
             stored["check"] = _absolute(self.check)
         if self.model.startswith("local:") and Path(self.model[6:]).expanduser().exists():

@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 EXPORT_TIME_FACTOR = 20
 """An export may take this many times as long as a query, and a workbook as long again."""
@@ -79,6 +79,8 @@ class TableSchema:
     """None until the samples have been taken."""
     reading: Reading | None = None
     """None for a table of a database."""
+    parts: dict[str, str] = field(default_factory=dict)
+    """If it combines the tables of several files: by each table's name, its file."""
 
     @property
     def bare_name(self) -> str:
@@ -125,6 +127,15 @@ class Source(Protocol):
         """
 
     def sample(self, table: TableSchema, max_rows: int) -> Sequence[Sequence[Any]]: ...
+
+
+@runtime_checkable
+class ChangingSource(Protocol):
+    """A source whose tables come and go with its files."""
+
+    def update(self) -> None: ...
+
+    def unread_files(self) -> list[str]: ...
 
 
 class Database(Protocol):

@@ -6,7 +6,7 @@ import os
 import time
 import unicodedata
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -67,6 +67,10 @@ def load(
     with _connection(folder / _FILE, scratch) as duck:
         naming = partial(unique_name, owner=path.parent.name, taken=taken)
         return load_file(duck, path, options, scratch, naming)
+
+
+def open_tables(folder: Path, scratch: Path) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
+    return _connection(folder / _FILE, scratch)
 
 
 def link(folder: Path, scratch: Path, tables: list[TableSchema]) -> list[TableSchema]:

@@ -7,7 +7,7 @@ from thinkact.prompts import load_prompts
 from thinkact.text import one_line
 from thinkact.tools.sql.catalog import TableSchema, quoted, similarity
 from thinkact.tools.sql.parsing import tables_used
-from thinkact.tools.sql.schema_summary import describe_table
+from thinkact.tools.sql.schema_summary import describe_table, shown_tables
 
 PROMPTS = load_prompts("sql")
 _NO_COLUMN = re.compile(
@@ -24,6 +24,7 @@ _WRITE_REFUSED = re.compile(
 )
 _SEVERAL_STATEMENTS = re.compile(r"one statement at a time|multi-query|multiple commands")
 _TIMED_OUT = re.compile(r"interrupted|INTERRUPT Error|canceling statement", re.IGNORECASE)
+_WRONG_TYPE = re.compile(r"Conversion Error|No function matches|Cannot (compare|mix)")
 _MAX_TABLES = 4
 _MIN_SIMILARITY = 0.7
 
@@ -35,10 +36,12 @@ def explain_error(
     error = re.split(r"\n\s*(?:LINE |QUERY:|CONTEXT:|Candidate functions)", error)[0]
     if found := _NO_TABLE.search(error):
         name = _missing_name(found)
-        nearest = sorted(tables, key=lambda table: -similarity(name, table.name))
+        nearest = sorted(shown_tables(tables), key=lambda table: -similarity(name, table.name))
         return _with_tables(PROMPTS["no_table"].format(name=name), nearest)
     if found := _NO_COLUMN.search(error):
-        return _explain_missing_column(_missing_name(found), tables_used(query, tables), tables)
+        used = tables_used(query, tables)
+        candidates = list(dict.fromkeys([*shown_tables(tables), *used]))
+        return _explain_missing_column(_missing_name(found), used, candidates)
     if _TIMED_OUT.search(error):
         return PROMPTS["timed_out"].format(seconds=seconds)
     if _SEVERAL_STATEMENTS.search(error):
@@ -57,6 +60,15 @@ def unknown_name(error: str, tables: Sequence[TableSchema]) -> str | None:
     known = [table.name for table in tables]
     known += [column.name for table in tables for column in table.columns]
     return None if any(similarity(name, other) >= _MIN_SIMILARITY for other in known) else name
+
+
+def misses_a_table(error: str) -> bool:
+    return bool(_NO_TABLE.search(error))
+
+
+def is_about_types(error: str) -> bool:
+    """Whether DuckDB refused a value for its type, which comes from how its file was read."""
+    return bool(_WRONG_TYPE.search(error))
 
 
 def _missing_name(found: re.Match[str]) -> str:

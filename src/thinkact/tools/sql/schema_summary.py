@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from thinkact.prompts import load_prompts
 from thinkact.text import counted, one_line
 from thinkact.tools.sql.catalog import Column, QueryFailed, Source, TableSchema, quoted, similarity
 
+PROMPTS = load_prompts("sql")
 _SAMPLED_ROWS = 200
 _MAX_CATEGORIES = 25
 # A small model on a CPU reads about a hundred characters a second.
@@ -14,11 +16,18 @@ _MAX_CHARS = 2000
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_a-zA-Z]+")
 
 
+def shown_tables(tables: Sequence[TableSchema]) -> list[TableSchema]:
+    """All but the parts of a combined table, beside which a model would count their rows twice."""
+    parts = {name for table in tables for name in table.parts}
+    return [table for table in tables if table.name not in parts]
+
+
 def describe_all_tables(source: Source) -> str | None:
     """The whole schema, or None if even its names are too long for a prompt."""
-    if len(_describe_tables(source.tables, 0)) > _MAX_CHARS:
+    tables = shown_tables(source.tables)
+    if len(_describe_tables(tables, 0)) > _MAX_CHARS:
         return None
-    return _describe_to_fit(source, source.tables)
+    return _describe_to_fit(source, tables)
 
 
 def describe_relevant_tables(source: Source, topic: str) -> tuple[str, list[TableSchema]]:
@@ -27,7 +36,7 @@ def describe_relevant_tables(source: Source, topic: str) -> tuple[str, list[Tabl
     Returns the text, and the tables that it describes.
     """
     words = _words(topic)
-    scores = {table: _relevance(table, words) for table in source.tables}
+    scores = {table: _relevance(table, words) for table in shown_tables(source.tables)}
     ranked = sorted(scores, key=lambda table: -scores[table])
     matching = [table for table in ranked if scores[table] > 0]
     targets = {column.target_table for table in matching[:2] for column in table.columns}
@@ -93,9 +102,16 @@ def _words_match(word: str, name: str) -> bool:
 
 def describe_table(table: TableSchema, detail: int) -> str:
     """Detail 0 has names and keys; 1 adds types, and samples of dates and categories; 2 has all."""
-    return (
+    text = (
         f"{table.sql_name}({', '.join(_describe_column(c, table, detail) for c in table.columns)})"
     )
+    if not table.parts:
+        return text
+    files = [repr(one_line(file, 60)) for file in table.parts.values()]
+    about = PROMPTS["combined"].format(
+        files=counted(len(files), "file"), first=files[0], last=files[-1]
+    )
+    return f"{text} -- {about}"
 
 
 def _describe_column(column: Column, table: TableSchema, detail: int) -> str:

@@ -2,27 +2,29 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.errors import SetupError
-from thinkact.text import counted, one_line
-from thinkact.tool_calls.declaration import in_language, tool
-from thinkact.tools.sql.catalog import Database, QueryFailed, Source
+from thinkact.text import counted
+from thinkact.tool_calls.declaration import ChangingTool, in_language, tool
+from thinkact.tools.sql.catalog import ChangingSource, Database, QueryFailed, Source
+from thinkact.tools.sql.description import Description
 from thinkact.tools.sql.error_messages import explain_error
 from thinkact.tools.sql.files.sheet import FileOptions
+from thinkact.tools.sql.locations import reaches_journal
+from thinkact.tools.sql.overrules import parse_layouts
 from thinkact.tools.sql.querying import checked_read, with_notes
 from thinkact.tools.sql.results import MAX_ROWS, as_text
 from thinkact.tools.sql.saving import saving_tools
 from thinkact.tools.sql.schema_summary import describe_all_tables, describe_relevant_tables
-from thinkact.tools.sql.sources import open_sources, reaches_journal
+from thinkact.tools.sql.sources import open_sources
 
-_DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL", "duckdb": "DuckDB"}
 # The database stops the statement; the tool's own limit only backs that up.
 _SPARE_SECONDS = 60
-_MAX_TOPICS = 1000
 _Result = tuple[str, dict[str, Any]]
 
 
@@ -35,6 +37,7 @@ def sql_tools(
     decimal: Literal["point", "comma"] | None = None,
     encoding: str | None = None,
     workdir: str | os.PathLike[str] | None = None,
+    files: Sequence[Mapping[str, Any]] = (),
 ) -> list[BaseTool]:
     """Make `run_sql` over databases and data files, whose tables can all be joined.
 
@@ -47,17 +50,16 @@ def sql_tools(
         decimal: The decimal mark, where a file leaves that open.
         encoding: The encoding of text files, in place of the detected one.
         workdir: Adds `save_table` and `save_chart`, which write files in this folder.
+        files: Overrules how files are read. Each mapping has `file`, and any of `sheet`,
+            `header_row`, `range`, `leave_out` and `keep`.
     """
-    source, databases = open_sources(sources, FileOptions(dates, decimal, encoding))
+    options = FileOptions(dates, decimal, encoding, parse_layouts(files))
+    source, databases = open_sources(sources, options)
     if not source.tables and not writable:
         raise SetupError("The database has no tables. Check the path or URL given to --data.")
-    schema = describe_all_tables(source)
-    if schema is None:
-        schema, _ = describe_relevant_tables(source, topic)
-        schema += "\nUse find_tables for the columns of the others."
-        tools = [_run_sql(source, schema, seconds), _find_tables(source)]
-    else:
-        tools = [_run_sql(source, schema, seconds)]
+    is_too_large = describe_all_tables(source) is None
+    tools = [_run_sql(source, Description(source, topic, is_too_large), seconds)]
+    tools += [_find_tables(source)] if is_too_large else []
     if writable and (len(databases) != 1 or len(source.tables) != len(databases[0].tables)):
         raise SetupError("Only one database can be written to, and no data file. Give it alone.")
     if writable and reaches_journal(databases[0]):
@@ -70,35 +72,30 @@ def sql_tools(
     return [*tools, _write_sql(databases[0], seconds)] if writable else tools
 
 
-def _run_sql(source: Source, schema: str, seconds: float) -> BaseTool:
-    names = one_line(", ".join(table.name for table in source.tables), 300)
-    brief = f"Find, count or add up records in the user's tables: {names}."
-    of_tables = {word for table in source.tables for word in table.name.split("_")}
-    columns = [column for table in source.tables for column in table.columns]
-    topics = sorted(of_tables | {column.name for column in columns})[:_MAX_TOPICS]
-    quantities = {column.name for column in columns if column.is_quantity} - of_tables
+def _run_sql(source: Source, description: Description, seconds: float) -> BaseTool:
+    text, details = description.current()
 
-    @in_language("sql", brief=brief, topics=topics, quantities=sorted(quantities)[:_MAX_TOPICS])
+    @in_language("sql", **details)
     @tool(
         effect="read",
         response_format="content_and_artifact",
         timeout=seconds + _SPARE_SECONDS,
-        description=(
-            "Find, count or add up records in the user's database with a "
-            f"{_DIALECTS[source.dialect]} SELECT query. Tables:\n{schema}"
-        ),
+        description=text,
     )
     def run_sql(query: Annotated[str, "The SQL query."]) -> _Result:
         found, table = checked_read(source, query, MAX_ROWS, seconds)
         return with_notes(as_text(found), table), table.as_artifact()
 
-    return run_sql
+    is_changing = isinstance(source, ChangingSource)
+    return ChangingTool.of(run_sql, description.current) if is_changing else run_sql
 
 
 def _find_tables(source: Source) -> BaseTool:
     @tool(effect="read", response_format="content_and_artifact")
     def find_tables(words: Annotated[str, "A table's name, or what it is about."]) -> _Result:
         """Show the columns of the database's tables that match some words. Use before run_sql."""
+        if isinstance(source, ChangingSource):
+            source.update()
         text, tables = describe_relevant_tables(source, words)
         columns = {table.name: [column.name for column in table.columns] for table in tables}
         return text, {"kind": "thinkact.schema", "tables": columns}
