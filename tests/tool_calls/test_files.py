@@ -5,6 +5,7 @@ import pytest
 from tests.tool_calls.mailer import BOSS, Mailer, described, mail, save
 from tests.tool_calls.world import SHAPES, Crash, outer_graph
 from thinkact import agent_tool, create_agent
+from thinkact.context import DryRun, with_context
 from thinkact.errors import DecisionError
 from thinkact.testing import ScriptedModel, call
 from thinkact.tool_calls.pipeline import ToolCallExecution
@@ -72,6 +73,24 @@ def test_a_plain_graph_sends_the_approved_content_or_fails(mailer, text, mailed)
     mailer.put("old.csv", text)
     assert (mailer.decide(), mailer.mailed) == ([], mailed)
     assert ("changed after the user was asked" in mailer.results[0]) == (not mailed)
+
+
+@pytest.mark.parametrize("decision", ["approve", "edit"])
+def test_a_plain_graph_does_not_replay_an_approval_on_other_content(mailer, monkeypatch, decision):
+    mailer.run(mail("old.csv"), shape=plain)
+    answer = mailer.decide if decision == "approve" else lambda: mailer.edit(subject="Other")
+    before_the_tool_runs(monkeypatch, crash, "record_start")
+    with pytest.raises(Crash):
+        answer()
+    mailer.put("old.csv", "two")
+    assert (answer(), mailer.mailed) == ([], [])
+    assert "changed after the user was asked" in mailer.results[0]
+
+
+def test_an_evaluation_may_mail_a_file_that_it_only_pretends_to_save(mailer):
+    with with_context(dry_run=DryRun(skips_effects=True)):
+        mailer.run([save(), mail("a.csv")], approve=None)
+    assert (mailer.results, mailer.mailed) == (["Done.", "Done."], [])
 
 
 @pytest.mark.parametrize(("decision", "told"), [("approve", "no file"), ("reject", "rejected")])

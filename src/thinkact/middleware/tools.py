@@ -52,9 +52,9 @@ class RunToolCall(Middleware):
             if invalid := (yield from flow.offload(call.validate)):
                 return call.traced(invalid)
             if file_arguments_of(request.tool):
-                if (yield from flow.offload(call.waits_for_its_files)):
+                if (yield from flow.offload(call.files.may_yet_change)):
                     yield from pause_if_held(request, call.entry)
-                if unusable := (yield from flow.offload(call.check_files)):
+                if unusable := (yield from flow.offload(call.files.check)):
                     return call.traced(unusable)
             verdict = yield from flow.offload(call.decide)
             if verdict.ask:

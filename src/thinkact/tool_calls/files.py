@@ -1,5 +1,6 @@
 """The files that a call attaches or writes. They are judged with it, by their content."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -15,14 +16,16 @@ from thinkact.journal.contract import FileUse, LedgerEntry
 from thinkact.provenance.evidence import Conversation, Evidence
 from thinkact.tool_calls.declaration import CHANGING, file_arguments_of, is_agent, kind_of
 from thinkact.tool_calls.outcomes import latest_calls, messages_in, results_in
-from thinkact.tool_calls.results import TEXTS
+from thinkact.tool_calls.results import TEXTS, error_text, result_for
+
+log = logging.getLogger("thinkact")
 
 
 def attached(files: list[FileUse]) -> list[FileUse]:
     return [file for file in files if file["use"] == "attach"]
 
 
-def not_yet_shown(files: list[FileUse], shown: list[FileUse]) -> list[str]:
+def _not_yet_shown(files: list[FileUse], shown: list[FileUse]) -> list[str]:
     """The paths whose content would go out or be lost, though no approval has shown it."""
     return [file["path"] for file in files if file["use"] != "create" and file not in shown]
 
@@ -46,6 +49,42 @@ class CallFiles:
 
     request: ToolCallRequest
     invocation: Invocation
+    entry: LedgerEntry
+
+    def may_yet_change(self) -> bool:
+        """Whether it is too early to ask, as a paused write of the step may save an attachment."""
+        entry = self.entry
+        if not (current_context().is_held and entry.status == "new"):
+            return False
+        return bool(self._to_attach(entry.arguments)) and not all(
+            write.entry and write.entry.is_finished for write in self._earlier_writes
+        )
+
+    def check(self) -> ToolMessage | None:
+        """Bind the call to its files as they are now. Returns the error, if it cannot use them.
+
+        A question stands as it was put. If its files have changed once it is approved, it is put
+        again.
+        """
+        entry, invocation = self.entry, self.invocation
+        is_new = entry.status == "new"
+        # A new entry has files only in a plain graph, which is about to replay their approval.
+        if entry.status == "waiting" or entry.outcome_is_unknown or (is_new and entry.files):
+            return None
+        try:
+            files = self.describe(entry.arguments)
+        except ToolException as error:
+            return self._refuse(error)
+        changed = "" if is_new else ", ".join(map(repr, _not_yet_shown(files, entry.files)))
+        # A plain graph finds answers by position, so there the old one would be used again.
+        if changed and not (invocation.is_durable and invocation.can_pause):
+            return self._refuse(ToolException(TEXTS["files_changed"].format(paths=changed)))
+        entry.files = files
+        if changed:
+            log.warning("%s waits again: %s is not as it was shown.", entry.tool, changed)
+            entry.status = "waiting"
+            invocation.ledger.record(entry)
+        return None
 
     def describe(self, arguments: dict[str, Any]) -> list[FileUse]:
         """The files as they are now. Raises ToolException if the call cannot use one."""
@@ -59,15 +98,17 @@ class CallFiles:
             raise ToolException(TEXTS["not_saved"].format(path=file["path"]))
         return files
 
-    def may_yet_change(self, arguments: dict[str, Any]) -> bool:
-        """Whether a write that is to run first may still change what the call attaches."""
-        return bool(self._to_attach(arguments)) and not all(
-            write.entry and write.entry.is_finished for write in self._earlier_writes
-        )
-
     def earlier_results(self) -> list[ToolMessage]:
         """The results of the step's earlier writes, which are not in the thread yet."""
         return results_in([write.entry.result for write in self._earlier_writes if write.entry])
+
+    def _refuse(self, error: ToolException) -> ToolMessage:
+        entry = self.entry
+        result = result_for(entry, "error", error_text(error))
+        if entry.status != "new":
+            entry.status, entry.result = "failed", result
+            self.invocation.ledger.record(entry)
+        return result
 
     def _to_attach(self, arguments: dict[str, Any]) -> list[str]:
         declared = file_arguments_of(self.request.tool)

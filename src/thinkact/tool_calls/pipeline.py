@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.tools import ToolException
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from thinkact import flow
@@ -36,10 +35,10 @@ from thinkact.tool_calls.arguments import (
 from thinkact.tool_calls.decisions import Reason, fingerprint
 from thinkact.tool_calls.declaration import CHANGING, is_agent, kind_of, timeout_of, writing_names
 from thinkact.tool_calls.execution import Attempt, Handler
-from thinkact.tool_calls.files import CallFiles, attached, not_yet_shown
+from thinkact.tool_calls.files import CallFiles, attached
 from thinkact.tool_calls.outcomes import messages_in, outcome_of
 from thinkact.tool_calls.repeats import RUN, Verdict
-from thinkact.tool_calls.results import TEXTS, error_text, result_for
+from thinkact.tool_calls.results import TEXTS, result_for
 from thinkact.tool_calls.validation import invalid_result
 from thinkact.trace.spans import Span
 
@@ -128,47 +127,9 @@ class ToolCallExecution:
         entry.given, entry.arguments = self.arguments.given, self.arguments.resolved
         entry.run_fingerprint = fingerprint(entry.tool, entry.arguments)
 
-    def waits_for_its_files(self) -> bool:
-        """Whether it is too early to ask, as a paused write of the step may save an attachment."""
-        is_held = current_context().is_held and self.entry.status == "new"
-        return is_held and self._files.may_yet_change(self.entry.arguments)
-
-    def check_files(self) -> ToolMessage | None:
-        """Bind the call to its files as they are now. Returns the error, if it cannot use them.
-
-        A question stands as it was put. If its files have changed once it is approved, it is put
-        again.
-        """
-        entry, invocation = self.entry, self.invocation
-        is_new = entry.status == "new"
-        if entry.status == "waiting" or entry.outcome_is_unknown or (is_new and entry.files):
-            return None
-        try:
-            files = self._files.describe(entry.arguments)
-        except ToolException as error:
-            return self._refuse(error)
-        changed = "" if is_new else ", ".join(map(repr, not_yet_shown(files, entry.files)))
-        # A plain graph finds answers by position, so there the old one would be used again.
-        if changed and not (invocation.is_durable and invocation.can_pause):
-            return self._refuse(ToolException(TEXTS["files_changed"].format(paths=changed)))
-        entry.files = files
-        if changed:
-            log.warning("%s waits again: %s is not as it was shown.", entry.tool, changed)
-            entry.status = "waiting"
-            invocation.ledger.record(entry)
-        return None
-
-    def _refuse(self, error: ToolException) -> ToolMessage:
-        entry = self.entry
-        result = result_for(entry, "error", error_text(error))
-        if entry.status != "new":
-            entry.status, entry.result = "failed", result
-            self.invocation.ledger.record(entry)
-        return result
-
     @property
-    def _files(self) -> CallFiles:
-        return CallFiles(self.request, self.invocation)
+    def files(self) -> CallFiles:
+        return CallFiles(self.request, self.invocation, self.entry)
 
     @property
     def resolved_call(self) -> ToolCall:
@@ -236,7 +197,7 @@ class ToolCallExecution:
         entry, before = self.entry, self.arguments
         try:
             self.arguments = resolve_edit(self.request, before, entry.arguments)
-            self._files.describe(self.arguments.resolved)
+            self.files.describe(self.arguments.resolved)
         except Exception as error:
             self.invocation.decision_errors.append(
                 f"The call {entry.call_id} of {entry.tool} still waits, as the edit is not valid: "
@@ -330,7 +291,7 @@ class ToolCallExecution:
 
     def _trace(self, arguments: dict[str, Any]) -> TracedCall:
         files = self.entry.files
-        saves = self._files.earlier_results() if attached(files) else []
+        saves = self.files.earlier_results() if attached(files) else []
         conversations = conversations_of(self.request, self.system_prompt, saves)
         return trace_call(self.request.tool, arguments, conversations, files)
 
