@@ -21,10 +21,10 @@ from thinkact.limits import STOP_REASONS, Budget, Limits, Usage
 from thinkact.metadata import SUBAGENT, SUBAGENT_EVIDENCE, SUBAGENT_OUTPUTS
 from thinkact.models.tool_calling.addresses import address_metadata
 from thinkact.provenance.evidence import for_caller
+from thinkact.resources import works_on
 from thinkact.tool_calls.declaration import INNER_TOOLS, tool
 from thinkact.tool_calls.outcomes import calls_in, latest_calls, messages_in
 from thinkact.tool_calls.outputs import stored_outputs
-from thinkact.tool_calls.resources import works_on
 from thinkact.tool_calls.results import error_text, tool_result
 
 _Task = Annotated[str, "What to do, with every name and number that it needs."]

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, create_mo
 
 from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse, Kind
-from thinkact.tool_calls.resources import resource_of, works_on
+from thinkact.resources import resource_of, works_on
 
 Declared = Literal["read", "idempotent", "write"]
 Toolable = Callable[..., Any] | BaseTool

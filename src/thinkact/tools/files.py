@@ -13,8 +13,8 @@ from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.errors import OutcomeUnknown
 from thinkact.journal.files import journal_file_test
+from thinkact.resources import works_on
 from thinkact.tool_calls.declaration import tool
-from thinkact.tool_calls.resources import works_on
 from thinkact.tools.artifacts import FileArtifact
 from thinkact.tools.csv_text import without_formulas
 from thinkact.tools.encodings import encoding_of

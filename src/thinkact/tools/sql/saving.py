@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.artifacts import Table, ToolFailure
 from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse
+from thinkact.resources import works_on
 from thinkact.text import counted, one_line
 from thinkact.tool_calls.declaration import tool, uses_files
 from thinkact.tools.artifacts import SavedArtifact
@@ -98,6 +99,8 @@ def _saving_tool(
         )
         made.metadata = {**(made.metadata or {}), "saves": folder.content}
         is_data = folder.content == "table" and folder.is_in_data_folder(folder.root / "new")
+        # The guided loop looks in the folder for a name that is free.
+        made = works_on(folder.root)(made)
         return uses_files(folder, writes="filepath", adds_to_data=is_data)(made)
 
     return declare
@@ -148,7 +151,10 @@ def _save_chart(source: Source, folder: _OutputFolder, seconds: float) -> BaseTo
                     "Use GROUP BY or WHERE, and select only the columns to draw."
                 )
             names = readable_names(query, source.dialect, found.columns)
-            chart = make_chart(kind, names, found.rows, row_order(query, source.dialect))
+            try:
+                chart = make_chart(kind, names, found.rows, row_order(query, source.dialect))
+            except ToolException as error:  # The table marks it as a fault of the query.
+                raise ToolFailure(str(error), Table()) from None
             picture, notes = draw(chart, draft.suffix.lower().removeprefix("."))
             draft.write_bytes(picture)
             saved = _artifact(folder, filepath, draft, found.total, [*table.notes, *notes])

@@ -16,16 +16,28 @@ _QUOTED_WRITES = 3
 def report(job: Job, problem: str = "") -> AIMessage:
     """Each write with its result, and `problem`: why the rest was not done."""
     is_quoted = len(job.writes) <= _QUOTED_WRITES
-    lines = [_outcome(done, is_quoted) for done in job.writes]
+    lines = [*_saved_files(job), *(_outcome(done, is_quoted) for done in job.writes)]
     if problem:
-        opening = "The rest was not done" if job.writes else _UNCHANGED.removesuffix(".")
+        opening = "The rest was not done" if job.changes else _UNCHANGED.removesuffix(".")
         lines.append(f"{opening}: {problem.removesuffix('.')}.")
-    notes = (note for done in job.reads if done.table for note in done.table.notes)
-    return AIMessage("\n".join((*lines, *dict.fromkeys(notes))))
+    notes = dict.fromkeys(note for done in job.reads if done.table for note in done.table.notes)
+    # A saved file's result has them too.
+    lines = [line for line in "\n".join(lines).splitlines() if line not in notes]
+    return AIMessage("\n".join((*lines, *notes)))
+
+
+def _saved_files(job: Job) -> list[str]:
+    """How the last try at each file ended."""
+    last_tries = {done.call["name"]: done for done in job.saves}.values()
+    return [
+        f"{done.call['name']}: {done.result.text}" if done.has_failed else done.result.text
+        for done in last_tries
+    ]
 
 
 def _outcome(write: Exchange, is_quoted: bool) -> str:
-    arguments = [str(value) for value in write.call["args"].values() if isinstance(value, str)]
+    given = {name: value for name, value in write.call["args"].items() if name != "cc"}
+    arguments = [value for value in given.values() if isinstance(value, str)]
     if write.has_failed:
         return f"{write.call['name']}({one_line(''.join(arguments[:1]), 80)}): {write.result.text}"
     is_edited = EDITED_ARGUMENTS.get(write.result) is not None
@@ -47,12 +59,12 @@ def checked(job: Job, answer: str) -> str:
         parts.append("(The data has no such records.)")
     if job.reads and not found:
         parts.append("(This is not from your data: every call failed.)")
-    if job.writes:
+    if job.changes:
         parts.append(report(job).text)
     # Asked to send something, a model may say that it has.
     if asks_for_a_write(job):
-        left = ", ".join(still_to_write(job))
-        parts.append(f"(Nothing went to {left}.)" if job.writes else f"({_UNCHANGED})")
+        left = ", ".join(still_to_write(job)) or "anyone"
+        parts.append(f"(Nothing went to {left}.)" if job.changes else f"({_UNCHANGED})")
     return "\n\n".join(filter(None, parts))
 
 

@@ -4,7 +4,6 @@ import re
 
 from thinkact.models.tool_calling.guided import keywords
 from thinkact.models.tool_calling.guided.destinations import (
-    address_argument,
     addresses_to_write,
     destination_argument,
     files_to_write,
@@ -12,7 +11,8 @@ from thinkact.models.tool_calling.guided.destinations import (
     still_to_write,
 )
 from thinkact.models.tool_calling.guided.grounding import numbers_in
-from thinkact.models.tool_calling.guided.job import Exchange, Job
+from thinkact.models.tool_calling.guided.job import Exchange, Job, address_argument
+from thinkact.models.tool_calling.guided.reports import attachments
 from thinkact.models.tool_calling.guided.templates import Values
 from thinkact.models.tool_calling.schemas import ToolSchema
 
@@ -122,6 +122,8 @@ def available_writes(job: Job) -> list[ToolSchema]:
 def _may_be_wanted(job: Job, tool: ToolSchema) -> bool:
     request = job.request.text
     if address_argument(tool):
+        if {*attachments(job)} & {*files_to_write(job)}:
+            return False  # The file is written first.
         if keywords.speaks_of_sending(request):
             return bool(addresses_to_write(job) or job.reads or job.earlier_reads)
         # An address in the data, or in an earlier request, is no reason to write to it.

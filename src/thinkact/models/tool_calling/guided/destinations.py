@@ -2,19 +2,14 @@
 
 import re
 
+from langchain_core.messages import HumanMessage
+
 from thinkact.models.tool_calling.addresses import given_addresses
-from thinkact.models.tool_calling.guided import keywords
-from thinkact.models.tool_calling.guided.job import Exchange, Job, exchanges_in
+from thinkact.models.tool_calling.guided import file_keywords, keywords
+from thinkact.models.tool_calling.guided.job import Exchange, Job, address_argument, exchanges_in
 from thinkact.models.tool_calling.schemas import ToolSchema
 
 _PATH_ARGUMENT = re.compile(r"(?i)file_?(path|name)?|path|folder")
-
-
-def address_argument(tool: ToolSchema) -> str | None:
-    for name, schema in tool.properties.items():
-        if isinstance(schema, dict) and schema.get("format") == "email":
-            return name
-    return None
 
 
 def path_argument(tool: ToolSchema) -> str | None:
@@ -25,20 +20,39 @@ def destination_argument(tool: ToolSchema) -> str | None:
     return address_argument(tool) or path_argument(tool)
 
 
-def files_in(text: str) -> list[str]:
-    return list(dict.fromkeys(keywords.FILE_NAME.findall(text)))
+def text_files_named(job: Job) -> list[str]:
+    """The request's files, but for spreadsheets and charts to make and files only to attach."""
+    request = job.request.text
+    made = [f.name for f in file_keywords.files_to_make(request) if job.saving_tool(f.content)]
+    is_only_sent = job.fills_in("attachments") and not keywords.speaks_of_saving(request)
+    attached = file_keywords.files_to_attach(request) if is_only_sent else []
+    named = dict.fromkeys(keywords.FILE_NAME.findall(request))
+    return [name for name in named if name not in (*made, *attached)]
+
+
+def addresses_to_copy(job: Job) -> list[str]:
+    copied = given_addresses([HumanMessage(keywords.copied_in(job.request.text))])
+    # "Send a copy to" the only address names the recipient.
+    has_others = {*given_addresses([job.request])} - {*copied} or "cc" in job.request.text.lower()
+    return copied if has_others and job.fills_in("cc") else []
+
+
+def recipients_named(job: Job) -> list[str]:
+    copied = addresses_to_copy(job)
+    return [address for address in given_addresses([job.request]) if address not in copied]
 
 
 def addresses_to_write(job: Job) -> list[str]:
     """Those given in words and not yet written to. One in a table travels by its placeholder."""
     tabular = {id(done.result) for done in exchanges_in(job.model_input.messages) if done.table}
     given = given_addresses([m for m in job.model_input.messages if id(m) not in tabular])
-    return _unused(given, job.writes)
+    copied = addresses_to_copy(job)
+    return _unused([address for address in given if address not in copied], job.writes)
 
 
 def files_to_write(job: Job) -> list[str]:
     """Those that the request names, but for the ones that were read if there are others."""
-    named = files_in(job.request.text)
+    named = text_files_named(job)
     return _unused(_unused(named, _good_reads(job)) or named, job.writes)
 
 
@@ -47,9 +61,9 @@ def still_to_write(job: Job) -> list[str]:
     named: list[str] = []
     for tool in job.write_tools:
         if address_argument(tool) and not keywords.forbids_sending(job.request.text):
-            named += given_addresses([job.request])
+            named += recipients_named(job)
         elif path_argument(tool) and not keywords.forbids_saving(job.request.text):
-            named += files_in(job.request.text)
+            named += text_files_named(job)
     return _unused(list(dict.fromkeys(named)), [*_good_reads(job), *job.writes])
 
 

@@ -16,6 +16,8 @@ from thinkact.models.tool_calling.schemas import ToolSchema
 
 _CHANGES_THE_WORLD = ("write", "idempotent")
 _MAX_FAILURES = 3
+_FILLED_IN = ("cc", "attachments")
+"""The arguments of a mail that the program takes from the request."""
 
 
 class Exchange(NamedTuple):
@@ -106,16 +108,44 @@ class Job:
 
     @property
     def writes(self) -> list[Exchange]:
+        """Without the `saves`."""
+        return [done for done in self.changes if not self.saved_by(done.call["name"])]
+
+    @property
+    def saves(self) -> list[Exchange]:
+        """The calls that saved a query's result as a file, or failed to."""
+        return [done for done in self.changes if self.saved_by(done.call["name"])]
+
+    @property
+    def changes(self) -> list[Exchange]:
         return [done for done in self.exchanges if self.is_write(done.call["name"])]
+
+    @cached_property
+    def tools(self) -> list[ToolSchema]:
+        """Those that the model is shown. The program itself calls the ones that save a result."""
+        shown = [tool for tool in self.model_input.callable if not self.saved_by(tool.name)]
+        return [_without_filled_in(tool) for tool in shown or self.model_input.callable]
+
+    def saving_tool(self, content: str) -> ToolSchema | None:
+        found = (tool for tool in self.model_input.callable if self.saved_by(tool.name) == content)
+        return next(found, None) if self.query_tools else None
+
+    def saved_by(self, tool: str) -> str | None:
+        """For a tool that saves a query's result: table or chart."""
+        return self._declared(tool).get("saves")
+
+    def fills_in(self, argument: str) -> bool:
+        """Whether a mail takes this argument, which the model is not shown."""
+        return any(argument in _filled_in(tool) for tool in self.model_input.callable)
 
     @property
     def read_tools(self) -> list[ToolSchema]:
         """With those that declare no effect, which the model calls as it likes."""
-        return [tool for tool in self.model_input.callable if not self.is_write(tool.name)]
+        return [tool for tool in self.tools if not self.is_write(tool.name)]
 
     @property
     def write_tools(self) -> list[ToolSchema]:
-        return [tool for tool in self.model_input.callable if self.is_write(tool.name)]
+        return [tool for tool in self.tools if self.is_write(tool.name)]
 
     @property
     def is_one_call_at_a_time(self) -> bool:
@@ -159,11 +189,30 @@ class Job:
         """For a tool whose argument is code: sql or arithmetic."""
         return self._declared(tool).get("language")
 
+    def tool_named(self, name: str) -> Any:
+        return next((t for t in self.model_input.tools if getattr(t, "name", "") == name), None)
+
     def _declared(self, name: str) -> dict[str, Any]:
-        found = next(
-            (tool for tool in self.model_input.tools if getattr(tool, "name", "") == name), None
-        )
-        return getattr(found, "metadata", None) or {}
+        return getattr(self.tool_named(name), "metadata", None) or {}
+
+
+def address_argument(tool: ToolSchema) -> str | None:
+    for name, schema in tool.properties.items():
+        if isinstance(schema, dict) and schema.get("format") == "email":
+            return name
+    return None
+
+
+def _filled_in(tool: ToolSchema) -> set[str]:
+    optional = tool.properties.keys() - tool.required
+    return optional & {*_FILLED_IN} if address_argument(tool) else set()
+
+
+def _without_filled_in(tool: ToolSchema) -> ToolSchema:
+    if not (hidden := _filled_in(tool)):
+        return tool
+    properties = {name: field for name, field in tool.properties.items() if name not in hidden}
+    return replace(tool, parameters={**tool.parameters, "properties": properties})
 
 
 def exchanges_in(messages: list[BaseMessage]) -> list[Exchange]:

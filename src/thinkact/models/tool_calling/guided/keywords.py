@@ -28,18 +28,19 @@ _OTHERWISE = (
 )
 _COMPARES = r"\b(?:than|exceed|above|below|больше|меньше|выше|ниже|превыш)|比|超过|[多少高低大小]于"
 _CLAUSE = r"(?:[^,.;:!?，。；！？\n]|[.,](?=[0-9A-Za-z]))*"
-_SEND = (
+SEND = (
     r"\b(?:(?<!the )(?<!their )(?:e-?)?mail(?!s\b| address)|send|remind|notify|inform\b|warn|alert"
     r"|write (?:\w+ )?to|forward|pass \w+ on|tell (?!me|us)|be told|let \S+ know|отправ|пошл|посыл"
     r"|разошл|перешл|напомн|(?:напиш|пиш|сообщи)(?!\w*(?:,| мне| нам))|уведом|предупред"
     r"|schick|erinner|envo[iy]|env[ií]a)|发|通知|提醒|告知|告诉(?!我)"
 )
-_SAVE = (
+SAVE = (
     r"\b(?:save|write|put|append|export|dump|jot|(?:note|record|log|add|store) (?:down|it|the)"
-    r"|(?:in)?to \S+\.[a-z]{2,4}\b(?!@)|сохран|запи[сш]|выпиш|занес|добав)|保存|写|记|存[到入进]"
+    r"|(?:in)?to [^\s@]+\.[a-z]{2,4}\b(?!@)|сохран|запи[сш]|выпиш|занес|добав)"
+    r"|保存|写|记|存[到入进]"
 )
 # A negation, and the small words that may stand between it and its verb.
-_NOT = (
+NOT = (
     r"(?:\b(?:do not|don['’]?t|never|no need|without|hold off|refrain from|не)\s+"
     r"(?:(?:to|on|you|yet|need|want|bother|actually|надо|нужно|стоит|пока|ему|ей|им|туда|никому"
     r"|ничего|никуда|писем|письм[оа])\s+)*"
@@ -89,20 +90,28 @@ _ARITHMETIC = (
 _VAGUE_NAMES = {"id", "name", "date", "time", "day", "type", "data", "text", "of", "to", "in"}
 _OWNER = r"\b(?:his|her|their|его|её|ее|их)\b|他|她"
 _FILE = r"\bfile|файл|文件|datei|fichier|archivo|\bfolder|папк|\bnotes\b"
+_COPIES = (
+    r"(?:(?<![\w@.])cc(?:['’]?ing)?\b(?![@.]\w):?|\bcopy(?:ing)?\b(?: in| to)?"
+    r"|\bкопи\w+:?(?: на| для)?|抄送给?[:：]?)"
+    r"\s*((?:[a-z0-9._+-]+@[a-z0-9.-]+(?:\s*(?:,|and|и|和|、)\s*){0,2})+)"
+    r"|([a-z0-9._+-]+@[a-z0-9.-]+) (?:in|on|в) (?:cc|copy|копи)"
+)
 _MAILBOX = re.compile(r"(?<![\w.+-])[\w.+-]+@", re.ASCII)
 FILE_NAME = re.compile(
-    r"(?<![A-Za-z0-9@./-])[\w./-]+\.[A-Za-z][A-Za-z0-9]{1,4}(?![A-Za-z0-9@-]|\.\w)"
+    # Chinese puts no space between a word such as "into" and the name.
+    r"(?<![A-Za-z0-9@./-])(?!\w{0,40}(?:[把将到为]|[写存]入|[生存]成)\w)(?!(?<=[写存生])[入成])"
+    r"[\w./-]+\.[A-Za-z][A-Za-z0-9]{1,4}(?![A-Za-z0-9@-]|\.\w)"
 )
 
 
-def _has(pattern: str, text: str) -> bool:
+def has(pattern: str, text: str) -> bool:
     # The words in an address, such as alerts@ or welcome@, say nothing of the request.
     return bool(re.search(pattern, _MAILBOX.sub("x@", text), re.IGNORECASE))
 
 
 def condition_in(request: str) -> str | None:
     """The clause that begins with a word such as "if", or the sentence that ends in "if so"."""
-    openers = f"{_UNLESS}|{_IF}" if _has("[?？]", request) else f"{_UNLESS}|{_IF}|{_WHEN}"
+    openers = f"{_UNLESS}|{_IF}" if has("[?？]", request) else f"{_UNLESS}|{_IF}|{_WHEN}"
     rest = re.sub(_NO_CONDITION, " ", request, flags=re.IGNORECASE)
     clause = re.search(f"(?<![^.!?。！？]){_IF_SO}|(?:{openers}){_CLAUSE}", rest, re.IGNORECASE)
     return clause[0].strip() if clause else None
@@ -115,21 +124,21 @@ def branches(request: str) -> tuple[str, str]:
 
 
 def compares(condition: str) -> bool:
-    return _has(_COMPARES, condition)
+    return has(_COMPARES, condition)
 
 
 def is_negated(condition: str) -> bool:
-    return _has(f"^(?:{_UNLESS})", condition)
+    return has(f"^(?:{_UNLESS})", condition)
 
 
 def forbids_sending(request: str) -> bool:
-    forbids = f"{_NOT}(?:{_SEND}){_NO_OBJECT}|(?:{_SEND}){_NOTHING}|{_NO_MAIL}|{_SENDS_IT_ALONE}"
-    return only_asks(request) or _has(forbids, request)
+    forbids = f"{NOT}(?:{SEND}){_NO_OBJECT}|(?:{SEND}){_NOTHING}|{_NO_MAIL}|{_SENDS_IT_ALONE}"
+    return only_asks(request) or has(forbids, request)
 
 
 def forbids_saving(request: str) -> bool:
-    forbids = f"{_NOT}(?:{_SAVE}){_NO_OBJECT}|(?:{_SAVE}){_NOTHING}"
-    return only_asks(request) or _has(forbids, request)
+    forbids = f"{NOT}(?:{SAVE}){_NO_OBJECT}|(?:{SAVE}){_NOTHING}"
+    return only_asks(request) or has(forbids, request)
 
 
 def only_asks(request: str) -> bool:
@@ -143,19 +152,24 @@ def count_parts(request: str) -> int:
 
 
 def dictates_the_text(request: str) -> bool:
-    return _has(_DICTATES, request)
+    return has(_DICTATES, request)
+
+
+def copied_in(request: str) -> str:
+    """The parts of the request that hold the addresses after a word such as "cc"."""
+    return " ".join(map("".join, re.findall(_COPIES, request, re.IGNORECASE)))
 
 
 def speaks_of_addresses(request: str) -> bool:
-    return _has(r"address|(?:their|his|her|your) e-?mail|адрес|地址|邮箱", request)
+    return has(r"address|(?:their|his|her|your) e-?mail|адрес|地址|邮箱", request)
 
 
 def speaks_of_the_agent(request: str) -> bool:
-    return _has(_READER, request)
+    return has(_READER, request)
 
 
 def speaks_of_a_database(text: str) -> bool:
-    return _has(r"sql|database|['`] table|баз\w+ данных|数据库|查询", text)
+    return has(r"sql|database|['`] table|баз\w+ данных|数据库|查询", text)
 
 
 def counted_things(request: str) -> str:
@@ -164,19 +178,19 @@ def counted_things(request: str) -> str:
 
 
 def speaks_of_sending(request: str) -> bool:
-    return _has(_SEND, request) and not forbids_sending(request)
+    return has(SEND, request) and not forbids_sending(request)
 
 
 def speaks_of_saving(request: str) -> bool:
-    return _has(_SAVE, request)
+    return has(SAVE, request)
 
 
 def speaks_of_time(text: str) -> bool:
-    return _has(_TIME, text)
+    return has(_TIME, text)
 
 
 def speaks_of_arithmetic(request: str) -> bool:
-    return _has(_ARITHMETIC, request)
+    return has(_ARITHMETIC, request)
 
 
 def speaks_of_any(request: str, names: list[str]) -> bool:
@@ -192,16 +206,22 @@ def _singular(words: set[str]) -> set[str]:
 
 def speaks_of_an_owner(request: str) -> bool:
     """As in "her balance", where an address also says whose data is meant."""
-    return _has(_OWNER, request)
+    return has(_OWNER, request)
 
 
 def speaks_of_files(text: str) -> bool:
-    return _has(_FILE, text) or bool(FILE_NAME.search(text))
+    return has(_FILE, text) or bool(FILE_NAME.search(text))
 
 
 def asks_for_one_figure(request: str) -> bool:
     """Such as a count or a total, and not one for each of several things."""
-    return _has(_ONE_FIGURE, request) and not _has(f"(?:{_SEVERAL})(?![a-z])", request)
+    return has(_ONE_FIGURE, request) and not has(f"(?:{_SEVERAL})(?![a-z])", request)
+
+
+def asks_for_a_figure_in_the_text(request: str) -> bool:
+    """As in "with the total in the body"."""
+    in_the_text = r"\bin the (?:body|text|message|e?-?mail)|\bmention|в (?:тексте|письме)|正文"
+    return has(in_the_text, request) and has(_ONE_FIGURE, request)
 
 
 def mentions(request: str, name: str) -> bool:

@@ -10,7 +10,7 @@ from thinkact.flow import Flow
 from thinkact.models.tool_calling import text
 from thinkact.models.tool_calling.addresses import given_addresses
 from thinkact.models.tool_calling.caller import ModelCaller
-from thinkact.models.tool_calling.guided import answers, keywords
+from thinkact.models.tool_calling.guided import answers, keywords, reports
 from thinkact.models.tool_calling.guided.available_tools import (
     available_reads,
     available_writes,
@@ -20,13 +20,12 @@ from thinkact.models.tool_calling.guided.available_tools import (
 )
 from thinkact.models.tool_calling.guided.conditions import Condition, condition_of, settle
 from thinkact.models.tool_calling.guided.destinations import (
-    address_argument,
     addresses_to_write,
     asks_for_a_write,
     destination_argument,
     still_to_write,
 )
-from thinkact.models.tool_calling.guided.job import Job
+from thinkact.models.tool_calling.guided.job import Job, address_argument
 from thinkact.models.tool_calling.guided.prompting import prompt
 from thinkact.models.tool_calling.guided.queries import ask_query
 from thinkact.models.tool_calling.guided.tool_choice import choose
@@ -68,6 +67,10 @@ def _next_message(job: Job, caller: ModelCaller, condition: Condition | None) ->
     obstacle = _obstacle(job) if branch else ruled_out
     if obstacle and asks_for_a_write(job):
         return answers.report(job, obstacle)
+    if not obstacle and (reply := (yield from _report_step(job, caller, condition))):
+        return reply
+    if obstacle and reports.files_due(job):
+        return answers.report(job, obstacle)
     reads = available_reads(job)
     if not ruled_out and (tool := _query_to_correct(job, reads)):
         if query := (yield from ask_query(job, caller, tool, _question(job))):
@@ -82,6 +85,33 @@ def _next_message(job: Job, caller: ModelCaller, condition: Condition | None) ->
     may_answer = not (must_act or must_go_on or job.model_input.must_call)
     tools = writes if must_act else [*reads, *writes]
     return (yield from _ask_model(job, caller, condition, tools, may_answer=may_answer))
+
+
+def _report_step(
+    job: Job, caller: ModelCaller, condition: Condition | None
+) -> Flow[AIMessage | None]:
+    """The next step towards the files that the request asks for, and the mail that carries them.
+
+    None if the request has no such part left.
+    """
+    if problem := reports.obstacle(job):
+        return answers.report(job, problem)
+    if reports.files_due(job):
+        tested_call = condition.tested_call if condition else None
+        calls = yield from reports.next_calls(job, caller, _question(job), tested_call)
+        if not calls:
+            return answers.report(job, "I found no query for it")
+        return AIMessage("", tool_calls=calls)
+    if job.saves and not asks_for_a_write(job):
+        return answers.report(job)
+    if not reports.is_mail_ready(job):
+        return None
+    if question := reports.figure_for_the_mail(job):
+        query = yield from ask_query(job, caller, job.query_tools[0], question)
+        if query and not job.earlier_try(query):
+            return AIMessage("", tool_calls=[query])
+    tools = [tool for tool in job.write_tools if address_argument(tool)]
+    return (yield from _ask_model(job, caller, condition, tools, may_answer=False))
 
 
 def _query_for_content(

@@ -19,7 +19,7 @@ def choosing_turns(job: Job, turns: Sequence[BaseMessage]) -> list[BaseMessage]:
     """The system message is the same at every step, so that the engine reads it once."""
     instructions = prompt(
         "choose",
-        tools=describe(map(job.in_brief, job.model_input.callable)),
+        tools=describe(map(job.in_brief, job.tools)),
         more_calls="" if job.is_one_call_at_a_time else prompt("more_calls"),
         one_for_each="" if job.is_one_call_at_a_time else f"\n{prompt('one_for_each')}",
     )

@@ -8,15 +8,15 @@ from langchain_core.messages.tool import ToolCall
 
 from thinkact.artifacts import Table, cell_text
 from thinkact.flow import Flow
-from thinkact.models.tool_calling.addresses import given_addresses
 from thinkact.models.tool_calling.caller import ModelCaller
 from thinkact.models.tool_calling.grammar import MAX_CALLS, arguments_schema
 from thinkact.models.tool_calling.guided import keywords
 from thinkact.models.tool_calling.guided.destinations import (
-    address_argument,
+    addresses_to_copy,
     addresses_to_write,
     destination_argument,
     files_to_write,
+    recipients_named,
 )
 from thinkact.models.tool_calling.guided.grounding import (
     as_number,
@@ -24,8 +24,9 @@ from thinkact.models.tool_calling.guided.grounding import (
     invented_numbers,
     numbers_in,
 )
-from thinkact.models.tool_calling.guided.job import Exchange, Job
+from thinkact.models.tool_calling.guided.job import Exchange, Job, address_argument
 from thinkact.models.tool_calling.guided.prompting import ask_json, describe, prompt, with_system
+from thinkact.models.tool_calling.guided.reports import attachments, in_attachments
 from thinkact.models.tool_calling.guided.templates import (
     Values,
     filled,
@@ -71,7 +72,8 @@ def ask_write(
         _, given = yield from ask_json(job, caller, messages, form.schema, is_retry=is_retry)
         templates = [tidied(t, values, job.request.text) for t in given if isinstance(t, dict)]
         _check_data(job, form, templates)
-        calls = [call for template in templates for call in form.calls_for(template)]
+        extra = _from_request(job, tool)
+        calls = [call for template in templates for call in form.calls_for(template, extra)]
         if any(job.earlier_try(call) for call in calls):
             note, reason = prompt("failed_before"), "I found no other way to make the call"
         elif invented := ", ".join([*form.unknown_in(templates), *_invented(job, tool, templates)]):
@@ -84,6 +86,12 @@ def ask_write(
         notes.append(note)
         form = _Form.of(job, tool, values, form.needs_finding, is_strict=True)
     raise CannotWrite(reason) if job.reads else NeedsData(reason, "")
+
+
+def _from_request(job: Job, tool: ToolSchema) -> dict[str, Any]:
+    """A mail's arguments that the model is not asked for."""
+    found = {"cc": ", ".join(addresses_to_copy(job)), "attachments": attachments(job)}
+    return {name: value for name, value in found.items() if value and address_argument(tool)}
 
 
 def _check_data(job: Job, form: "_Form", templates: list[dict[str, Any]]) -> None:
@@ -111,8 +119,9 @@ def _check_data(job: Job, form: "_Form", templates: list[dict[str, Any]]) -> Non
 def findings(job: Job) -> list[Table]:
     """The tables that a write may draw on: this request's, or else the latest before it."""
     reads = [done for done in job.reads if not done.has_failed]
-    if not job.reads:
+    if not job.reads and not attachments(job):
         reads = job.earlier_reads[-1:]
+    reads = [done for done in reads if done not in in_attachments(job)]
     return [
         done.table
         for position, done in enumerate(reads)
@@ -155,13 +164,15 @@ class _Form:
         properties, destination = arguments["properties"], destination_argument(tool)
         max_calls = 1 if destination else MAX_CALLS
         if address_argument(tool):
-            max_calls = len(given_addresses([job.request])) or 1
+            max_calls = len(recipients_named(job)) or 1
         elif destination and (files := files_to_write(job)):
             properties[destination], max_calls = {"enum": files}, len(files)
         needs_finding = needs_finding and bool(destination)
         needs_finding = needs_finding and bool({*values.names} - {*values.addresses})
         texts = [name for name in tool.required if name != destination]
-        for name in properties.keys() - {destination} if values.names else ():
+        # With nothing to fill in, a model that announces files still writes placeholders.
+        has_pattern = values.names or (address_argument(tool) and attachments(job))
+        for name in properties.keys() - {destination} if has_pattern else ():
             is_main = needs_finding and name == texts[-1] if texts else False
             properties[name] = _with_placeholders(
                 properties[name], values.names, is_main, is_strict
@@ -189,7 +200,7 @@ class _Form:
         deciding = template.get(self.destination) if self.destination else template
         return bool(self.values.columns.keys() & placeholders_in(deciding))
 
-    def calls_for(self, template: dict[str, Any]) -> list[ToolCall]:
+    def calls_for(self, template: dict[str, Any], extra: dict[str, Any]) -> list[ToolCall]:
         """One for each row if the destination is a column. Otherwise a column becomes a list."""
         rows = self.values.by_row() if self.is_by_row(template) else [self.values]
         used = placeholders_in(template)
@@ -197,21 +208,21 @@ class _Form:
             for name in used:
                 if row.single.get(name, "") is None:
                     raise CannotWrite(f"a value of {name} is missing in the data")
-        return [new_call(self.tool.name, filled(template, row)) for row in rows]
+        return [new_call(self.tool.name, filled(template, row) | extra) for row in rows]
 
 
 def _with_placeholders(schema: Any, names: list[str], is_required: bool, is_strict: bool) -> Any:
     """`schema`, with placeholders in braces and none such as [name]."""
     if not isinstance(schema, dict) or schema.keys() & {"enum", "pattern"}:
         return schema
-    if schema.get("type") in ("number", "integer"):
+    if schema.get("type") in ("number", "integer") and names:
         return {"anyOf": [schema, {"enum": [f"{{{name}}}" for name in names]}]}
     if schema.get("type") != "string":
         return schema
-    text, placeholder = (
-        r'[^{}\[\]"]',
-        rf"\{{({'|'.join(names if is_strict else [*names, _ANY_NAME])})\}}",
-    )
+    text = r'[^{}\[\]"]'
+    if not names:
+        return {"type": "string", "pattern": f"^{text}+$"}
+    placeholder = rf"\{{({'|'.join(names if is_strict else [*names, _ANY_NAME])})\}}"
     # A model that has no placeholder in mind would make up rows until its reply is cut off.
     start = f"{text}{{0,200}}{placeholder}" if is_required else ""
     return {"type": "string", "pattern": f"^{start}({text}|{placeholder})*$"}
@@ -235,7 +246,7 @@ def _transcript(job: Job, tool: ToolSchema, values: Values, notes: list[str]) ->
         done.result
         for done in job.exchanges
         if (done.has_failed and done.call["name"] == tool.name)
-        or not (done.has_failed or (done.table and values.names))
+        or not (done.has_failed or (done.table and values.names) or done in in_attachments(job))
     ]
     offers = [
         prompt(key, names=", ".join(f"{{{name}}}" for name in names))
@@ -245,6 +256,8 @@ def _transcript(job: Job, tool: ToolSchema, values: Values, notes: list[str]) ->
         )
         if names
     ]
+    if address_argument(tool) and (attached := attachments(job)):
+        offers.insert(0, prompt("attached", names=", ".join(attached)))
     request = prompt("request", request=job.request.text)
     added = [HumanMessage(note) for note in (request, *offers, *notes) if note]
     turns = [system, *talk, *shown, *added]

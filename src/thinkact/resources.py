@@ -1,4 +1,4 @@
-"""What a tool works on, such as its folder or its database, for a server to reach through it.
+"""What a tool works on, such as its folder or its database.
 
 It is not kept in the tool's `metadata`, which LangChain hands to every callback and tracer.
 """
