@@ -1,7 +1,10 @@
+import os
+import shutil
 import uuid
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.serving import Hosted, Scripts
 from tests.support.smtp import MailServer
@@ -48,3 +51,33 @@ def shared_server(agent_flags):
 @pytest.fixture
 def thread():
     return uuid.uuid4().hex
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails on a script's error, a breach of the content policy, or a request that goes afar."""
+    faults = []
+    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on(
+            "console", lambda said: "Content Security" in said.text and faults.append(said.text)
+        )
+        page.on(
+            "request",
+            lambda r: r.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(r),
+        )
+        yield page
+    assert not faults

@@ -1,15 +1,12 @@
-"""The page, in headless Chromium. Set PAGE_SHOTS to a folder to keep a picture of each screen."""
+"""The page, in headless Chromium."""
 
-import os
-import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
-import pytest
 from langchain_core.messages import ToolMessage
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import button, fits_every_screen
 from tests.support.provider import Hangs, Pauses, Says
 from tests.support.serving import Hosted, until
 from thinkact.runs.result import Result
@@ -19,52 +16,6 @@ from thinkact.views.render import trace_html
 TOP = "SELECT company, city, account_total FROM clients ORDER BY account_total DESC LIMIT 3"
 MAIL = call("send_email", to="finance@example.com", subject="Top clients", body="First draft")
 THOUGHT = "I need the clients with the largest accounts, so I will sort the table by that column."
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails on a script's error, a breach of the content policy, or a request that goes afar."""
-    faults = []
-    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on(
-            "console", lambda said: "Content Security" in said.text and faults.append(said.text)
-        )
-        page.on(
-            "request",
-            lambda r: r.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(r),
-        )
-        yield page
-    assert not faults
-
-
-def fits_every_screen(page, name):
-    page.evaluate("scrollTo(0, 0)")
-    for width, scheme in ((375, "dark"), (1200, "light")):
-        page.set_viewport_size({"width": width, "height": 800})
-        page.emulate_media(color_scheme=scheme)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        if folder := os.environ.get("PAGE_SHOTS"):
-            page.screenshot(
-                path=Path(folder) / f"{name}-{width}.png", full_page=True, caret="initial"
-            )
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def test_the_card_shows_sources_and_marks_the_doubtful(page, agent_flags, model, mails, tmp_path):

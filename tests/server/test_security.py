@@ -12,6 +12,7 @@ from thinkact.testing import call
 ONE, OTHER = ({"Authorization": f"Bearer key-{n}"} for n in (1, 2))
 MAIL = call("send_email", to="a@example.com", subject="Private", body="Text")
 BODIES = {"decisions": {"decisions": {"x": {"type": "approve"}}}, "forks": {}}
+PARTS = {"step": 0, "call_id": "c", "number": 0, "format": "csv"}
 
 
 def routes_of(server):
@@ -22,7 +23,7 @@ def routes_of(server):
 def test_every_route_needs_a_key(shared_server):
     for method, path in routes_of(shared_server):
         if path not in ("/healthz", "/readyz", "/metrics"):
-            url = path.format(thread="t", step=0, span=1)
+            url = path.format(thread="t", span=1, **PARTS)
             for headers in ({}, {"Authorization": "Bearer key-3"}):
                 assert shared_server.http.request(method, url, headers=headers).status_code == 401
     assert shared_server.http.get("/inbox").headers["location"] == "/login?to=/inbox"
@@ -41,7 +42,8 @@ def test_another_users_thread_is_not_found(shared_server, model, thread):
     ]
     for method, path in routes + pages:
         for name in (thread, f"one:{thread}"):
-            url, body = path.format(thread=name, step=0, span=span), BODIES.get(path.split("/")[-1])
+            url = path.format(thread=name, span=span, **PARTS)
+            body = BODIES.get(path.split("/")[-1])
             assert server.http.request(method, url, headers=OTHER, json=body).status_code == 404
     for path in ("/api/threads", "/api/inbox", "/", "/inbox"):
         assert thread in server.http.get(path, headers=ONE).text

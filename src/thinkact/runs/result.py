@@ -7,7 +7,6 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
 
-from thinkact.artifacts import notes_of
 from thinkact.compat import error_class_name, pending_interrupts
 from thinkact.errors import SetupError
 from thinkact.journal.contract import lease_on
@@ -15,6 +14,7 @@ from thinkact.journal.saver import Journal
 from thinkact.limits import Usage
 from thinkact.metadata import stop_reason_of
 from thinkact.tool_calls.outcomes import calls_in, open_calls, results_in
+from thinkact.tool_calls.outputs import outputs_of
 
 if TYPE_CHECKING:
     from langgraph.types import Interrupt
@@ -54,7 +54,7 @@ class Result:
     def notes(self) -> list[str]:
         """What a reader of the latest run's results must know, whatever the answer says."""
         results = results_in(self.messages[_start_of_run(self.messages) :])
-        return list(dict.fromkeys(note for result in results for note in notes_of(result)))
+        return list(dict.fromkeys(note for result in results for note in outputs_of(result).notes))
 
     def as_json(self) -> dict[str, Any]:
         counts = ("model_calls", "input_tokens", "output_tokens")

@@ -1,7 +1,9 @@
 """The FastAPI application: its routes, and the response that each error becomes."""
 
 import logging
+from collections.abc import Mapping
 from importlib.metadata import version
+from typing import Any
 from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
@@ -12,19 +14,26 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from thinkact.errors import FormatChanged, JournalError, ThinkactError, ThreadBusy
+from thinkact.runs.downloads import Downloads, Gone
 from thinkact.runs.user_threads import Conflict, NotFound, TooManyRuns, UserThreads
-from thinkact.server import ag_ui, completions, pages, rest
+from thinkact.server import ag_ui, completions, downloads, pages, rest
 from thinkact.server.responses import Json, error_json
 from thinkact.server.security import BODY_TOO_LONG, MAX_BODY_BYTES, SecurityMiddleware
 from thinkact.server.users import Users
 from thinkact.views.render import render
 
-_STATUSES: dict[type, int] = {NotFound: 404, Conflict: 409, ThreadBusy: 409, TooManyRuns: 429}
+_STATUSES: dict[type, int] = {
+    NotFound: 404,
+    Conflict: 409,
+    ThreadBusy: 409,
+    Gone: 410,
+    TooManyRuns: 429,
+}
 
 log = logging.getLogger("thinkact")
 
 
-def create_app(threads: UserThreads, users: Users) -> FastAPI:
+def create_app(threads: UserThreads, users: Users, settings: Mapping[str, Any] | None) -> FastAPI:
     app = FastAPI(
         title="thinkact",
         version=version("thinkact"),
@@ -34,8 +43,13 @@ def create_app(threads: UserThreads, users: Users) -> FastAPI:
     )
     app.state.users, app.state.threads = users, threads
     app.state.edges = threads.agent.get_graph().edges
+    app.state.downloads = Downloads.of(threads.agent, settings)
+    app.state.exports = downloads.ExportQueue()
     for module in (rest, ag_ui, completions, pages):
         app.include_router(module.router)
+    app.include_router(downloads.listing_router, prefix="/api")
+    app.include_router(downloads.router, prefix="/api")
+    app.include_router(downloads.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("thinkact.views", "static")]))
     for error_class in (ThinkactError, HTTPException, RequestValidationError):
         app.add_exception_handler(error_class, _handle_error)

@@ -95,7 +95,11 @@ class Hosting:
             asyncio.run_coroutine_threadsafe(dispatcher.announce(thread), loop)
 
         threads = UserThreads(worker.journal, worker.agent, self.max_runs, announce)
-        app = create_app(threads, users) if self.serves else FastAPI(openapi_url=None)
+        app = (
+            create_app(threads, users, worker.settings)
+            if self.serves
+            else FastAPI(openapi_url=None)
+        )
         app.include_router(monitoring_router(worker))
         config = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2

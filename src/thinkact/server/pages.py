@@ -11,6 +11,7 @@ from thinkact.incremental import shared_start
 from thinkact.runs.progress import ThreadState, settled
 from thinkact.runs.traces import model_calls, prompts_of
 from thinkact.runs.user_threads import UserThreads, pending_calls, task_of
+from thinkact.server.downloads import links_for
 from thinkact.server.schemas import Cursor, Number, ThreadName
 from thinkact.server.security import Threads
 from thinkact.server.users import COOKIE, SESSION_SECONDS, start_session
@@ -43,9 +44,10 @@ def home(threads: Threads, q: str = "", status: str = "", cursor: Cursor = None)
 
 
 @router.get("/inbox")
-def inbox(threads: Threads, cursor: Cursor = None) -> Response:
+def inbox(request: Request, threads: Threads, cursor: Cursor = None) -> Response:
     found, next_cursor = threads.search(_THREADS_SHOWN, cursor, status="paused")
-    return _page(threads, "inbox", threads=found, next_cursor=next_cursor)
+    links = {item["thread"]: links_for(request, threads, item["thread"]) for item in found}
+    return _page(threads, "inbox", threads=found, links=links, next_cursor=next_cursor)
 
 
 @router.get("/threads/{thread}")
@@ -53,7 +55,7 @@ def chat(
     request: Request, threads: Threads, thread: ThreadName, last: Count = _MESSAGES_SHOWN
 ) -> Response:
     state = threads.get(thread)
-    result = state.result
+    result, links = state.result, links_for(request, threads, thread)
     if result.status in ("answered", "stopped") and result.answer is not None:
         current_nodes: tuple[str, ...] = ("__end__",)
     else:
@@ -63,7 +65,8 @@ def chat(
         threads,
         "chat",
         state,
-        messages=transcript(result.messages)[-last:],
+        messages=transcript(result.messages, links)[-last:],
+        links=links,
         earlier=last + _MESSAGES_SHOWN if len(result.messages) > last else None,
         after=len(settled(result.messages)),
         pending=pending_calls(result),
@@ -81,7 +84,7 @@ def trace(threads: Threads, thread: ThreadName, last: Count = _RUNS_SHOWN) -> Re
 
 
 @router.get("/threads/{thread}/steps/{step}")
-def position(threads: Threads, thread: ThreadName, step: Number) -> Response:
+def position(request: Request, threads: Threads, thread: ThreadName, step: Number) -> Response:
     state = threads.get(thread)
     calls = model_calls(threads.trace(state.result), step)
     return _thread_page(
@@ -90,7 +93,7 @@ def position(threads: Threads, thread: ThreadName, step: Number) -> Response:
         state,
         position=step,
         graph_state=threads.state_at(state.result, step),
-        messages=transcript(state.result.messages),
+        messages=transcript(state.result.messages, links_for(request, threads, thread)),
         prompts=prompts_of(threads.journal, threads.prefix + thread, calls),
         effects=threads.effects(thread),
     )

@@ -93,6 +93,7 @@ class Thread(BaseModel):
     pending: list[Pending]
     calls: list[Call]
     usage: Usage
+    notes: list[str] = Field([], description="What a reader of its figures must know.")
     queued: list[str] = Field([], description="Accepted messages that have not begun.")
     error: str | None = None
 

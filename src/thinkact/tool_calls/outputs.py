@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
-from thinkact.artifacts import Table
+from thinkact.artifacts import notes_of
 from thinkact.metadata import SUBAGENT_OUTPUTS
 
 
@@ -55,18 +55,17 @@ def outputs_of(result: BaseMessage) -> Outputs:
             [Query(tools + query["tools"], query["sql"]) for query in inner["queries"]],
             inner["notes"],
         )
-    if result.status != "success":
-        return Outputs()
-    if table := Table.of(result):
-        return Outputs([], [Query(tools, table.query)] if table.query else [], table.notes)
-    match result.artifact:
-        case {"kind": "thinkact.saved", "rows": rows, "notes": notes}:
-            return Outputs([_file(tools, "saved", result.artifact, rows)], [], notes)
+    outputs = Outputs(notes=notes_of(result))
+    match result.artifact if result.status == "success" else None:
+        case {"kind": "thinkact.table", "query": str(sql)}:
+            outputs.queries = [Query(tools, sql)]
+        case {"kind": "thinkact.saved", "rows": rows}:
+            outputs.files = [_file(tools, "saved", result.artifact, rows)]
         case {"kind": "thinkact.file", "action": "append", "path": path}:
-            return Outputs([File(tools, "appended", path)])
+            outputs.files = [File(tools, "appended", path)]
         case {"kind": "thinkact.mail", "attachments": attachments}:
-            return Outputs([_file(tools, "attached", file) for file in attachments])
-    return Outputs()
+            outputs.files = [_file(tools, "attached", file) for file in attachments]
+    return outputs
 
 
 def pending_files(call: Mapping[str, Any]) -> list[File]:

@@ -17,7 +17,7 @@ from thinkact.artifacts import Table, cell_text
 from thinkact.attachments import attachments_in
 from thinkact.incremental import shared_start
 from thinkact.journal.saver import Journal
-from thinkact.metadata import NOTE_AFTER, NOTE_BEFORE
+from thinkact.metadata import NOTE_AFTER, NOTE_BEFORE, SUBAGENT
 from thinkact.provenance.source import grouped
 from thinkact.runs.history import history_json
 from thinkact.runs.result import Result
@@ -28,6 +28,7 @@ from thinkact.tool_calls.format_1 import upgraded
 from thinkact.trace.labels import duration, facts
 from thinkact.trace.spans import Span
 from thinkact.views import charts
+from thinkact.views.outputs import Links, listings_of, picture_type
 
 _MAX_ROWS = 50
 _MAX_CELL_CHARS = 200
@@ -57,6 +58,17 @@ def _ago(moment: str) -> str:
     return "just now"
 
 
+def thread_url(thread: str) -> str:
+    return "/threads/" + quote(thread, safe="", errors="replace")
+
+
+def _is_lines(value: Any) -> bool:
+    """Whether it is a list of texts that can be written one to a line, and read back the same."""
+    if not (isinstance(value, list) and value and all(isinstance(item, str) for item in value)):
+        return False
+    return value == [line.strip() for line in printable("\n".join(value)).splitlines() if line]
+
+
 def _pretty(value: Any) -> str:
     if isinstance(value, str):
         return value
@@ -79,7 +91,7 @@ def _table(message: ToolMessage) -> dict[str, Any] | None:
     if len(rows) < total:
         size = f"The first {len(rows)} of {'' if table.is_whole else 'at least '}{size}"
     proposal = table.better_query and f"Proposed instead: {table.better_query}"
-    notes = [size, NOTE_BEFORE.get(result), *table.notes, proposal, NOTE_AFTER.get(result)]
+    notes = [size, NOTE_BEFORE.get(result), proposal, NOTE_AFTER.get(result)]
     return {"columns": table.columns, "rows": rows, "notes": [note for note in notes if note]}
 
 
@@ -105,11 +117,13 @@ _templates.filters.update(
     facts=facts,
     grouped=grouped,
     markdown=_markdown_html,
-    thread_url=lambda thread: "/threads/" + quote(thread, safe="", errors="replace"),
+    thread_url=thread_url,
+    picture_type=picture_type,
     pretty=_pretty,
     table=_table,
     thousands="{:,}".format,
 )
+_templates.tests.update(lines=_is_lines, from_subagent=SUBAGENT.get)
 _templates.globals.update(CHOICES=CHOICES, charts=charts)
 
 
@@ -117,10 +131,11 @@ def render(template: str, /, **values: Any) -> str:
     return _templates.get_template(f"{template}.html").render(values)
 
 
-def transcript(messages: list[BaseMessage]) -> list[dict[str, Any]]:
-    """Messages as the templates take them: their JSON, with the message itself as "source"."""
-    pairs = zip(history_json(messages), messages, strict=True)
-    return [{**data, "source": message} for data, message in pairs]
+def transcript(messages: list[BaseMessage], links: Links | None = None) -> list[dict[str, Any]]:
+    """Messages as the templates take them: their JSON, the "source" itself, and its "outputs"."""
+    listings = listings_of(messages, links or Links())
+    parts = zip(history_json(messages), messages, listings, strict=True)
+    return [{**data, "source": message, "outputs": listing} for data, message, listing in parts]
 
 
 def trace_html(journal: Journal, thread: str, result: Result, runs: list[Span]) -> str:

@@ -11,10 +11,12 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.errors import SetupError
 from thinkact.text import counted
 from thinkact.tool_calls.declaration import ChangingTool, in_language, tool
+from thinkact.tool_calls.resources import works_on
 from thinkact.tools.sql.catalog import ChangingSource, Database, QueryFailed, Source
 from thinkact.tools.sql.description import Description
 from thinkact.tools.sql.error_messages import explain_error
 from thinkact.tools.sql.files.sheet import FileOptions
+from thinkact.tools.sql.full_result import FullResults
 from thinkact.tools.sql.locations import reaches_journal
 from thinkact.tools.sql.overrules import parse_layouts
 from thinkact.tools.sql.querying import checked_read, with_notes
@@ -75,6 +77,7 @@ def sql_tools(
 def _run_sql(source: Source, description: Description, seconds: float) -> BaseTool:
     text, details = description.current()
 
+    @works_on(FullResults(source, seconds))
     @in_language("sql", **details)
     @tool(
         effect="read",

@@ -38,12 +38,17 @@ function validJson(name, field) {
   return field.value;
 }
 
+function linesOf(field) {
+  return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
+}
+
 // As JSON text, never as values: JavaScript would round a long number.
 function editedArguments(form) {
   const pairs = [...form.querySelectorAll("[data-exact]")].map((field) => {
     const { name, exact } = field.dataset;
     if (field.value === field.defaultValue) return `${name}: ${exact}`;
     if (exact.startsWith('"')) return `${name}: ${JSON.stringify(field.value)}`;
+    if ("lines" in field.dataset) return `${name}: ${JSON.stringify(linesOf(field))}`;
     return `${name}: ${validJson(name, field)}`;
   });
   return `{${pairs.join(", ")}}`;
