@@ -16,10 +16,10 @@ from langgraph.graph.state import CompiledStateGraph
 from thinkact.compat import tools_of
 from thinkact.errors import ThinkactError
 from thinkact.graph import Graph
+from thinkact.resources import resource_of
 from thinkact.runs.result import Result
 from thinkact.runs.user_threads import Conflict
 from thinkact.tool_calls.outputs import File, Outputs, Query, outputs_of, pending_files
-from thinkact.tool_calls.resources import resource_of
 from thinkact.tools.sql.full_result import FullResults
 from thinkact.tools.workdir import Workdir
 
