@@ -70,7 +70,7 @@ def test_a_missing_extra_is_named_with_its_install_line(monkeypatch, extra, valu
 def test_making_the_tools_loads_no_heavy_library(tmp_path):
     program = (
         "import sys; from thinkact import tools; tools.web_tools(); tools.document_tools('.');"
-        "tools.mcp_tools; print({'ddgs', 'lxml', 'mcp', 'pypdf', 'trafilatura'} & set(sys.modules))"
+        "tools.mcp_tools; print({'ddgs', 'lxml', 'mcp', 'pptx', 'trafilatura'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert printed == "set()\n"

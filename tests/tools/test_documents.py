@@ -170,7 +170,7 @@ def test_html_is_read_as_a_browser_shows_it(docs):
     assert docs.search("tea") == (
         "[prices.html] # Tea & cake\nGreen\nblack\n- hot\n- iced\nPot | 4 |\nCup | 2 |"
     )
-    assert docs.lookup("cup") == "[prices.html] Cup | 2 |"
+    assert docs.lookup("cup") == "[prices.html] Pot | 4 |\nCup | 2 |"
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,8 @@ def test_files_read_as_people_save_them(tmp_path, name, content, text):
         ("a.pdf", lambda: pdf("Cut short")[:200], "is a damaged PDF"),
         ("a.txt", lambda: bytes(range(256)) * 8, "is not text"),
         ("a.html", lambda: "<div>a" * 5000, "is nested too deeply"),
-        ("a.docx", lambda: b"PK", "must be saved as PDF, HTML or text"),
+        ("a.docx", lambda: b"PK", "is a damaged Word file"),
+        ("a.odt", lambda: b"PK", "must be saved as .docx, .pptx, PDF, HTML or text"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named_and_spoils_nothing(docs, capfd, name, content, why):

@@ -103,7 +103,7 @@ _SETTINGS: dict[str, tuple[Any, Any]] = {
         list[str],
         _tools("Believe this server about which tools only read; repeatable.", "NAME"),
     ),
-    "docs": (str, _tools("A folder of text, Markdown, HTML and PDF to search.", "DIR")),
+    "docs": (str, _tools("A folder of text, HTML, PDF, Word and PowerPoint to search.", "DIR")),
     "tools": (list[str], _tools("Your own tools; repeatable.", "FILE.py")),
     "only": (list[str], _tools("Offer only these tools; repeatable.", "NAME,...")),
     "journal": (str, _run(_JOURNAL_HELP, "PATH|URL")),

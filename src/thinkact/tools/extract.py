@@ -1,11 +1,10 @@
-"""Extracting the text from the bytes of a text file, an HTML page or a PDF."""
+"""Extracting the text from the bytes of a text file or an HTML page."""
 
 import codecs
-import io
-import logging
 import re
 import unicodedata
 from contextlib import suppress
+from typing import Any
 
 from thinkact.tools import encodings
 
@@ -14,6 +13,7 @@ _CHARSET = re.compile(rb"""<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)=["']
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252", "ascii": "cp1252"}
 # A log's colour codes would stick to the word that follows them.
 _CONTROL_CODES = re.compile("\x1b\\[[0-9;]*m|[\0\x1a]")
+_MAX_MERGED_PLACES = 200_000  # A small page can claim millions.
 _SKIPPED_TAGS = ("script", "style", "template", "noscript", "svg", "nav")
 _HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = (
@@ -24,9 +24,6 @@ _ENDINGS = {
     **dict.fromkeys(("br", "caption", "dd", "dt", "li", "tr"), "\n"),
     **dict.fromkeys(("td", "th"), " | "),
 }
-
-# With no handler, Python prints each flaw that pypdf mends.
-logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
 class Unreadable(Exception):
@@ -73,12 +70,16 @@ def html_text(source: str) -> str:
     if root is None:
         return ""
     etree.strip_elements(root, *_SKIPPED_TAGS, with_tail=False)
+    merged = root.xpath("//*[@colspan or @rowspan]")
+    if 0 < sum(_span(c, "colspan") * _span(c, "rowspan") for c in merged) <= _MAX_MERGED_PLACES:
+        for table in list(root.iter("table")):
+            _fill_spans(table)
     parts, in_pre, in_cell = [], 0, 0
     for event, element in etree.iterwalk(root, events=("start", "end")):
         tag, change = element.tag, 1 if event == "start" else -1
         in_pre += change if tag == "pre" else 0
         ending = _ENDINGS.get(tag, "")
-        if in_cell and ending == "\n\n" and tag in ("p", "div"):
+        if in_cell and tag in ("p", "div"):
             parts.append(" ")  # Word wraps each cell's text in a paragraph.
         elif event == "end":
             parts.append(ending)
@@ -91,22 +92,23 @@ def html_text(source: str) -> str:
     return re.sub(r"\n\n+", "\n\n", "\n".join(lines)).replace("\n\n- ", "\n- ").strip()
 
 
-def pdf_pages(data: bytes) -> list[str]:
-    from pypdf import PdfReader
-    from pypdf.errors import FileNotDecryptedError
+def _fill_spans(table: Any) -> None:
+    """Add an empty cell for each further place that a merged cell takes, to keep the columns."""
+    ends: dict[int, int] = {}  # By column, the first row below a merged cell.
+    for number, row in enumerate(table.xpath("tr | */tr")):
+        column = 0
+        for cell in row.xpath("td | th"):
+            while ends.get(column, 0) > number:
+                cell.addprevious(row.makeelement("td"))
+                column += 1
+            width = _span(cell, "colspan")
+            ends.update(
+                dict.fromkeys(range(column, column + width), number + _span(cell, "rowspan"))
+            )
+            for _ in range(width - 1):
+                cell.addnext(row.makeelement("td"))
+            column += width
 
-    try:
-        pages = [page.extract_text() for page in PdfReader(io.BytesIO(data)).pages]
-    except FileNotDecryptedError:
-        raise Unreadable("needs a password") from None
-    except Exception:  # pypdf raises errors of many kinds for a damaged file.
-        raise Unreadable("is a damaged PDF") from None
-    if not any(map(str.strip, pages)):
-        raise NoText("has no text, and may be a scan")
-    return [_undo_typesetting(page) for page in pages]
 
-
-def _undo_typesetting(page: str) -> str:
-    """Undo ligatures, the radicals that some fonts give for characters, and hyphenation."""
-    page = re.sub("[ﬀ-ﬆ⼀-⿕]", lambda match: unicodedata.normalize("NFKC", match[0]), page)
-    return re.sub(r"(?<=[a-zа-яё])[-\u00ad] ?\n(?=[a-zа-яё])", "", page)
+def _span(cell: Any, name: str) -> int:
+    return int(text) if re.fullmatch(r"[1-9]\d{0,2}", text := cell.get(name, "")) else 1

@@ -4,12 +4,13 @@ from importlib.util import find_spec
 
 from thinkact.errors import missing_extra
 
+_DOCS = ("docx", "lxml", "pdfplumber", "pptx", "pypdfium2", "Stemmer")
 _MODULES = {
     "charts": ("matplotlib",),
-    "docs": ("lxml", "pypdf", "Stemmer"),
+    "docs": _DOCS,
     "mcp": ("mcp",),
     "mysql": ("pymysql",),
-    "web": ("ddgs", "lxml", "pypdf", "Stemmer", "trafilatura"),
+    "web": (*_DOCS, "ddgs", "trafilatura"),
 }
 
 

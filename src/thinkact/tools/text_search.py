@@ -25,6 +25,8 @@ _SENTENCE_END = re.compile(
     r"|[。！？][”」）]*\s*"
     r"|\n\s*\n|\|\s*\n|\n(?=[ \t]*(?:[-*•|#]|\d+[.)] ))|(?m:^#{1,6} .*\n+)"
 )
+# A longer row is a frame round prose.
+TABLE = re.compile(r"((?:^.{1,2000}\|[ \t]*(?:\n|\Z)){2,})", re.MULTILINE)
 _STOP_WORD_LIST = """
 a about an and are as at be by can did do does for from how i in is it many me much my of on or our
 s that the this to was we were what when where which who why with you
@@ -108,13 +110,27 @@ def split_sentences(text: str) -> Iterator[str]:
         start = end
 
 
+def split_table(table: str) -> tuple[str, list[str]]:
+    """Split a match of TABLE into its header and its rows, without Markdown's ruled line."""
+    header, *rows = table.removesuffix("\n").split("\n")
+    return f"{header}\n", [f"{row}\n" for row in rows if not re.fullmatch(r"[ |:]*---[-|: ]*", row)]
+
+
+def _sentences_and_rows(text: str) -> Iterator[str]:
+    """Yield each on one line. A table's row comes under its header."""
+    for at, part in enumerate(TABLE.split(text)):
+        header, pieces = split_table(part) if at % 2 else ("", split_sentences(part))
+        for piece in pieces:
+            yield f"{' '.join(header.split())}\n{' '.join(piece.split())}".strip()
+
+
 def look_up(keyword: str, passages: Sequence[Passage], page: int) -> tuple[str, list[Passage]]:
     """Return a page of the sentences that hold `keyword`: as text ("" for none), and as data."""
     terms, phrase = set(query_terms(keyword)), normalize(keyword)
     sentences = [
         passage._replace(text=text)
         for passage in passages
-        for text in split_sentences(passage.text)
+        for text in _sentences_and_rows(passage.text)
     ]
     matches = [sentence for sentence in sentences if terms.issubset(index_terms(sentence.text))]
     matches = matches or [sentence for sentence in sentences if phrase in normalize(sentence.text)]
@@ -123,7 +139,7 @@ def look_up(keyword: str, passages: Sequence[Passage], page: int) -> tuple[str, 
         raise ToolException(f"the matches' pages go from 1 to {pages}.")
     end = page * _MATCHES_PER_PAGE
     shown = matches[end - _MATCHES_PER_PAGE : end]
-    lines = [f"{sentence.citation} {' '.join(sentence.text.split())}" for sentence in shown]
+    lines = [f"{sentence.citation} {sentence.text}" for sentence in shown]
     if shown and page < pages:
         lines.append(f"({len(matches) - end:,} more. Next: page={page + 1}.)")
     return "\n".join(lines), shown

@@ -1,31 +1,23 @@
-"""Listing the documents in a folder, and splitting each into chunks."""
+"""Listing the documents in a folder, and reading each."""
 
 import os
-import re
 import stat
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from thinkact.text import one_line, sendable
+from thinkact.text import sendable
+from thinkact.tools.documents.chunks import Chunk, split_by_heading
 from thinkact.tools.encodings import decode
-from thinkact.tools.extract import Unreadable, decode_html, html_text, pdf_pages, plain_text
-from thinkact.tools.text_search import split_sentences
+from thinkact.tools.extract import Unreadable, decode_html, html_text, plain_text
+from thinkact.tools.formats.read import SUFFIXES, format_of, read_pages
+from thinkact.tools.sql.worker import memory_limit_mb
 
 _MAX_MB = 50
-_CHUNK_CHARS = 500
 _HTML = (".html", ".htm", ".xhtml")
 _TEXT = ("", ".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".csv", ".tsv", ".log")
 # Listed so that a search can say what it left out.
-_UNSUPPORTED = (".doc", ".docx", ".odt", ".rtf", ".epub", ".pptx")
-_SUFFIXES = frozenset((".pdf", *_HTML, *_TEXT, *_UNSUPPORTED))
-_HEADING = re.compile(r"^(?=#{1,6} )", re.MULTILINE)
-
-
-class Chunk(NamedTuple):
-    text: str
-    heading: str = ""
-    page: int | None = None
+_OLD_OFFICE = (".doc", ".ppt")
+_UNSUPPORTED = (".docm", ".odt", ".odp", ".rtf", ".epub", ".pps", ".ppsx")
+_SUFFIXES = frozenset((*SUFFIXES, *_HTML, *_TEXT, *_OLD_OFFICE, *_UNSUPPORTED))
 
 
 def list_documents(root: Path) -> dict[str, tuple[Path, str]]:
@@ -60,50 +52,30 @@ def _stamp(root: Path, path: Path) -> str | None:
         return None
     if not stat.S_ISREG(info.st_mode):
         return None
+    # A file that was too large for one limit is read again under another.
+    limit = memory_limit_mb() if path.suffix.lower() in SUFFIXES else ""
     # A copy can keep the old modification time, but not the old change time.
-    return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+    return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns} {limit}"
 
 
 def read_chunks(path: Path) -> list[Chunk]:
     suffix = path.suffix.lower()
     if suffix in _UNSUPPORTED:
-        raise Unreadable("must be saved as PDF, HTML or text")
+        raise Unreadable("must be saved as .docx, .pptx, PDF, HTML or text")
     try:
         if path.stat().st_size > _MAX_MB * 1_000_000:
             raise Unreadable(f"is over {_MAX_MB} MB")
         data = path.read_bytes()
     except OSError as error:
         raise Unreadable(f"cannot be opened ({error.strerror})") from None
-    if suffix == ".pdf" or data.startswith(b"%PDF-"):
-        pages = enumerate(pdf_pages(data), 1)
-        return [Chunk(piece, page=number) for number, page in pages for piece in _split(page)]
+    kind = format_of(data, suffix)
+    if kind == "Word":
+        return list(split_by_heading(read_pages(data, kind)[0]))
+    if kind:
+        pages = enumerate(read_pages(data, kind), 1)
+        return [chunk for number, page in pages for chunk in split_by_heading(page, number)]
+    if suffix in _OLD_OFFICE:
+        raise Unreadable(f"must be saved as {suffix}x")
     if suffix in _HTML:
-        return list(_split_by_heading(html_text(decode_html(data, name=path.name))))
-    return list(_split_by_heading(plain_text(data, name=path.name)))
-
-
-def _split_by_heading(text: str) -> Iterator[Chunk]:
-    above = ""
-    for section in _HEADING.split(text):
-        first, _, body = section.partition("\n")
-        heading = first.lstrip("# ") if _HEADING.match(first) else ""
-        if heading and not body.strip() and len(above) < _CHUNK_CHARS:
-            above += section  # A heading alone answers nothing, so it goes with the next.
-            continue
-        for piece in _split(above + section):
-            yield Chunk(piece, one_line(heading, 200))
-        above = ""
-    yield from map(Chunk, _split(above))
-
-
-def _split(text: str) -> Iterator[str]:
-    piece = ""
-    for sentence in split_sentences(sendable(text)):
-        is_full = len(piece) + len(sentence) > _CHUNK_CHARS
-        ends_paragraph = piece.endswith("\n\n") and len(piece) > _CHUNK_CHARS // 2
-        if piece.strip() and (is_full or ends_paragraph):
-            yield piece.strip()
-            piece = ""
-        piece += sentence
-    if piece.strip():
-        yield piece.strip()
+        return list(split_by_heading(html_text(decode_html(data, name=path.name))))
+    return list(split_by_heading(plain_text(data, name=path.name)))

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 INDEXING_SECONDS = 60
 # Part of the file's name. Raise it when the tables, the passages or the terms change.
-_FORMAT = 1
+_FORMAT = 2
 _TABLES = """
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, stamp TEXT, problem TEXT);
@@ -115,6 +115,8 @@ def index_path(root: Path) -> Path:
     try:
         # It holds the documents' text.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for older in range(1, _FORMAT):
+            path.with_name(f"{digest}-{older}.db").unlink(missing_ok=True)
     except OSError as error:
         raise SetupError(
             f"Cannot keep an index in {path.parent}: {error.strerror}. "

@@ -27,7 +27,7 @@ Result = tuple[str, PassagesArtifact]
 
 
 def document_tools(folder: str | os.PathLike[str]) -> list[BaseTool]:
-    """`search` and `lookup` over the text, Markdown, HTML and PDF files under `folder`."""
+    """`search` and `lookup` over the text, HTML, PDF, Word and PowerPoint files under `folder`."""
     require_extra("docs", "Searching documents")
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
@@ -67,7 +67,7 @@ def _search(index: Index, query: str) -> tuple[str, list[Passage]]:
     if shown:
         return "\n\n".join(map(_format, shown)), shown
     if not readable:
-        return "The folder has no text, Markdown, HTML or PDF document to search.", []
+        return "The folder has no text, HTML, PDF, Word or PowerPoint document to search.", []
     nearest = get_close_matches(query[:100], readable, _MAX_NAMES, 0.5)
     names = list(dict.fromkeys(nearest + readable))
     return f"Nothing found. Try other words. Documents: {_list_names(names)}.", []

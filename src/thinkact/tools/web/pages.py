@@ -10,7 +10,8 @@ from langchain_core.tools import ToolException
 from thinkact.text import one_line, without_secrets
 from thinkact.tool_calls.declaration import tool
 from thinkact.tools.artifacts import PageArtifact
-from thinkact.tools.extract import Unreadable, decode_html, html_text, pdf_pages, plain_text
+from thinkact.tools.extract import Unreadable, decode_html, html_text, plain_text
+from thinkact.tools.formats.read import format_of, read_pages
 from thinkact.tools.paging import read_page
 from thinkact.tools.web.download import TIMEOUT_SECONDS, download, parse_http_url
 from thinkact.tools.web.ssrf import PublicOnlyTransport
@@ -47,8 +48,8 @@ def fetch_page(url: str, page: int = 1) -> tuple[str, PageArtifact]:
 
 
 def _main_text(response: httpx2.Response, body: bytes) -> str:
-    if body.startswith(b"%PDF-"):
-        return "\n\n".join(pdf_pages(body))
+    if kind := format_of(body):
+        return "\n\n".join(read_pages(body, kind))
     content_type = response.headers.get("Content-Type", "").lower()
     if "html" not in content_type and not _HTML_START.match(body):
         return plain_text(body, response.charset_encoding).strip()
