@@ -133,6 +133,12 @@ def test_outline_levels(by, tmp_path):
         (",Out,,,In,,\nland,a,b,c,d,e,f", "land|Out a|Out b|Out c|In d|In e|In f"),
         ("land,Out,,,In,,\n,a,b,c,a,b,c\n,t,t,t,t,t,t", "land|Out a|Out b|Out c|In a|In b|In c"),
         ("land,a,b,c,d,e,f\n1,2,3,4,5,6,7", "land|a|b|c|d|e|f"),
+        ("land,Day,,,,,\n,1,2,3,4,5,6", "land|Day 1|Day 2|Day 3|Day 4|Day 5|Day 6"),
+        ("land,1,2,3,4,5,6", "land|1|2|3|4|5|6"),
+        ("land,Out,,,In,,\n\n,a,b,c,a,b,c", "land|Out a|Out b|Out c|In a|In b|In c"),
+        (",Out,,,In,,\n\nland,a,b,c,a,b,c", "land|Out a|Out b|Out c|In a|In b|In c"),
+        ("land,a,b,c,d,e,f\ncity,a,b,c,d,e,f", "land city|a|b|c|d|e|f"),
+        (",,,,,,in tonnes\n,a,b,c,d,e,f", "column1|a|b|c|d|e|f"),
         (",,,Trade,,,\nland,a,b,c,d,e,f", "land|a|b|c|d|e|f"),
         ("Year:,2024\nland,a,b,c,d,e,f", "land|a|b|c|d|e|f"),
     ],
@@ -198,6 +204,10 @@ def test_merged_cells(load, tmp_path):
         ("who,city\nAl,Oslo\nBo,Rome\n\nCy,Bern\nDi,Riga\nEd,Kyiv", "A1:B7"),
         ("who,day\n\nAl,2024-01-05\nBo,2024-01-06\n\nCy,2024-01-07\nDi,2024-01-08", "A1:B7"),
         ("Bank,North\nAccount,123\nOwner,Al\n\nday,what,sum\nMo,tea,1\nTu,rye,2", "A5:C7"),
+        ("Account,123\nOpening,5\nClosing,8\n\nday,what,sum\nMo,tea,1\nTu,rye,2", "A5:C7"),
+        ("Of,Sales,v2\nFrom,2024-01-01,\nBy,Al,Bo\n\na,b,c,d\nx,1,2,3\ny,4,5,6", "A5:D7"),
+        (f"{FRUIT}\nfig,12 kg\nkiwi,9\nyam,3", "A1:B8"),
+        ("Who,Mark\nAl,5\nBo,7\n\nDi,absent\nEd,4\nFa,9", "A1:B7"),
         ("land,a,b,,a,b\nNO,1,2,,3,4\nSE,5,6,,7,8\nDK,9,9,,,", "A1:F4"),
         ("who,kg,,note,by\nAl,1,,,\nBo,2,,late,Cy\nDi,3,,,", "A1:E4"),
     ],
@@ -210,7 +220,9 @@ def test_what_may_be_several_tables_is_noted(found):
     [sheet] = found("fruit,kg,,van,l\napple,1,,V1,5\npear,2,,V2,6")
     assert "from 'van' on stand apart" in sheet.warnings[0]
     [sheet] = found("".join(f"Farm {number}\n{FRUIT}\n" for number in range(20)))
-    assert "repeated under 19 other headings" in sheet.warnings[0]
+    assert "under 19 other headings" in sheet.warnings[0]
+    [sheet] = found(f"{FRUIT}\nPlanned\n{FRUIT}")
+    assert "under 1 other heading, such as 'Planned'" in sheet.warnings[0]
 
 
 @pytest.mark.parametrize("rows", [3, 1500])

@@ -11,7 +11,8 @@ from io import TextIOWrapper
 from itertools import islice
 from typing import IO, Any
 
-from thinkact.tools.sql.files.header import HEAD_ROWS, cell_kind
+from thinkact.tools.sql.files.cell_kinds import cell_kind
+from thinkact.tools.sql.files.header import HEAD_ROWS
 from thinkact.tools.sql.files.sheet import MAX_LINE_LENGTH, BadFile
 
 # A comma comes last: it also stands inside numbers and prose.

@@ -14,8 +14,8 @@ import duckdb
 from thinkact.text import counted, one_line
 from thinkact.tools.encodings import detect_encoding
 from thinkact.tools.sql.catalog import TableSchema
+from thinkact.tools.sql.files.cell_kinds import cell_kind, filled
 from thinkact.tools.sql.files.csv_records import Records
-from thinkact.tools.sql.files.header import cell_kind, filled
 from thinkact.tools.sql.files.sheet import (
     GUESSED_ENCODING,
     MAX_LINE_LENGTH,

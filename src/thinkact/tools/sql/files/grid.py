@@ -10,7 +10,8 @@ from typing import Any
 
 from thinkact.text import counted
 from thinkact.tools.sql.catalog import quoted
-from thinkact.tools.sql.files.header import HEAD_ROWS, YEAR
+from thinkact.tools.sql.files.cell_kinds import YEAR
+from thinkact.tools.sql.files.header import HEAD_ROWS
 from thinkact.tools.sql.files.sheet import Area, BadFile, Layout, Sheet, cell_text
 from thinkact.tools.sql.files.tables import Place, places, read_head, without_page_headers
 

@@ -5,15 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice, takewhile
 
-from thinkact.text import one_line
-from thinkact.tools.sql.files.header import (
-    RULED_LINE,
+from thinkact.text import counted, one_line
+from thinkact.tools.sql.files.cell_kinds import (
     YEAR,
     cell_kind,
     column_kinds,
+    counts_up,
     filled,
-    is_header_of_years,
+    has_numbers_for_names,
 )
+from thinkact.tools.sql.files.header import RULED_LINE
 from thinkact.tools.sql.files.sheet import Area, BadFile, Row, RowsFrom, cell_text
 
 _MAX_TABLES = 100
@@ -21,6 +22,8 @@ _MAX_ALIKE = 12
 """With more of them, the same header under new headings marks the sections of one table."""
 _BLOCK_ROWS = 30
 _SAMPLED_ROWS = 1000
+_STRAY_VALUE = re.compile(r"[-–—.…*\s]+|#.+|[<>~≈]? ?\d{1,3}([.,]\d+)? ?[^\W\d]*\.?")
+"""What stands among numbers and is no name: dots, an error, or an amount such as 12 kg."""
 _NEXT_PAGE = re.compile(
     r"(?i)\b(page|página|pagina|seite|sheet|стр\w*|лист)\W*\d|\d\W*(页|頁|ページ)"
     r"|\b(continu|cont\b|продолж|fortsetz|suite\b)|续|續"
@@ -71,7 +74,7 @@ class _Block:
         self.kinds = column_kinds(rows)
 
         def has_no_values(row: Row) -> bool:
-            years = is_header_of_years(row, rows[-1]) and sum(map(str.isdigit, row)) > 1
+            years = has_numbers_for_names(row, rows[-1]) and sum(map(str.isdigit, row)) > 1
             return years or all(cell_kind(row[at]) != kind for at, kind in self.kinds.items())
 
         self.header = list(takewhile(has_no_values, rows)) if self.kinds else rows[:1]
@@ -118,6 +121,7 @@ def _stacked(rows: RowsFrom, area: Area, doubts: list[str]) -> list[Area]:
     table = next(blocks)
     starts: list[int] = []
     alike: list[_Block] = []
+    are_all_titled = True
     for block in blocks:
         if not _is_table(table, block):
             # So far there were only titles, or a header that stands apart from its rows.
@@ -126,14 +130,15 @@ def _stacked(rows: RowsFrom, area: Area, doubts: list[str]) -> list[Area]:
         elif _repeats_header(block, table):
             if _has_new_heading(block, table):
                 alike.append(block)
+                are_all_titled = are_all_titled and bool(table.headings)
         elif _is_another_table(block, table):
             starts.append(block.top)
             table = block
-    if len(alike) < _MAX_ALIKE:
+    if len(alike) < _MAX_ALIKE and are_all_titled:
         starts = sorted([*starts, *(block.top for block in alike)])
-    else:
+    elif alike:
         doubts.append(
-            f"its header is repeated under {len(alike):,} other headings, such as "
+            f"its header is repeated under {counted(len(alike), 'other heading')}, such as "
             f"{one_line(alike[0].headings[-1], 30)!r}: all are read as one table"
         )
     edges = zip([area.top, *starts], [*starts, area.bottom], strict=True)
@@ -142,23 +147,19 @@ def _stacked(rows: RowsFrom, area: Area, doubts: list[str]) -> list[Area]:
 
 def _is_table(block: _Block, following: _Block) -> bool:
     """Whether it is a table, and not such facts as "Account, 123" above one."""
-    if len(block.columns) > 2:
-        return len(block.body) >= (1 if len(block.kinds) > 1 else 2) and bool(block.header)
-    if len(following.columns) <= 2:
-        return len(block.body) > 1
-    return len(block.body) > 1 and any(
-        all(cell_kind(row[at]) in (kind, "") for row in block.body)
-        for at, kind in block.kinds.items()
-    )
+    if len(block.sample) >= _BLOCK_ROWS or len(block.columns) >= len(following.columns):
+        return len(block.body) > 1 or (len(block.kinds) > 1 and bool(block.header and block.body))
+    if not block.kinds:
+        return len(block.columns) > 2 and len(block.body) > 3
+    columns = ([cell_kind(row[at]) for row in block.body] for at in block.kinds)
+    values = sum(filled(kinds) for kinds in columns if "text" not in kinds)
+    return bool(block.header) and values > 1
 
 
 def _names_its_values(block: _Block) -> bool:
     """Whether most columns of numbers or dates have a name of their own above them."""
     names = [" ".join(row[at] for row in block.header).strip() for at in block.kinds]
-    # Dots, dashes and errors stand for missing values.
-    words = {
-        name for name in names if cell_kind(name) and not re.fullmatch(r"[-–—.…*\s]+|#.+", name)
-    }
+    words = {name for name in names if cell_kind(name) and not _STRAY_VALUE.fullmatch(name)}
     return bool(block.body) and len(words) > len(names) / 2
 
 
@@ -175,7 +176,7 @@ def _repeats_header(block: _Block, table: _Block) -> bool:
 def _has_new_heading(block: _Block, table: _Block) -> bool:
     """Whether a repeated header begins another table, such as the next year's, and not a page."""
     return (
-        bool(block.headings and table.headings and block.body)
+        bool(block.headings and block.body)
         and set(block.headings).isdisjoint(table.headings[-1:])
         and not any(map(_NEXT_PAGE.search, block.headings))
     )
@@ -185,11 +186,16 @@ def _is_another_table(block: _Block, table: _Block) -> bool:
     first = block.sample[0]
     # A word such as "pending" in place of a number is no header if other rows have it too.
     others = [*table.body, *block.body]
-    if any(first[at : at + 1] == row[at : at + 1] != [""] for at in table.kinds for row in others):
+    words = [(at, cell) for at, cell in enumerate(first) if cell and at in table.kinds]
+    if any(cell in row[at : at + 1] for at, cell in words for row in others):
         return False
-    if block.kinds:
-        is_apart = block.follows_blank_row or len(block.kinds) > 1 or block.kinds != table.kinds
+    if len(block.kinds) == 1 and block.kinds == table.kinds:
+        # One word tells little, so it must be written as names are: "Ann, absent" is not.
+        is_written_alike = _has_one_case(first) or not all(map(_has_one_case, table.header))
+        is_apart = block.follows_blank_row and (bool(block.headings) or is_written_alike)
         return is_apart and _names_its_values(block)
+    if block.kinds:
+        return _names_its_values(block)
     if len(block.body) < 2 or not block.follows_blank_row or filled(first) < len(block.columns):
         return False
     has_words_for_values = any(
@@ -198,6 +204,10 @@ def _is_another_table(block: _Block, table: _Block) -> bool:
         if all(at < len(row) for row in block.sample)
     )
     return has_words_for_values or not block.columns <= table.columns
+
+
+def _has_one_case(row: Row) -> bool:
+    return not (any(cell[:1].isupper() for cell in row) and any(cell[:1].islower() for cell in row))
 
 
 def _side_by_side(
@@ -244,7 +254,6 @@ def _runs(rows: Sequence[Row]) -> dict[int, list[Row]]:
 def _stands_alone(rows: list[Row]) -> bool:
     """Whether the rows have a header, and a first column that tells what each row is about."""
     labels = [row[0] for row in rows[1:] if row[0]]
-    counts_up = labels == [str(number + 1) for number in range(len(labels))]
-    is_labelled = counts_up or all(cell_kind(label) != "number" for label in labels[1:])
+    is_labelled = counts_up(labels) or all(cell_kind(label) != "number" for label in labels[1:])
     is_labelled = is_labelled or all(map(YEAR.fullmatch, labels))
     return len(labels) > 1 and is_labelled and may_be_header(rows[0])

@@ -6,8 +6,9 @@ from itertools import islice
 from typing import Any
 
 from thinkact.text import one_line
-from thinkact.tools.sql.files.header import HEAD_ROWS, filled, find_header
-from thinkact.tools.sql.files.header_names import Position
+from thinkact.tools.sql.files.cell_kinds import filled
+from thinkact.tools.sql.files.header import HEAD_ROWS, find_header
+from thinkact.tools.sql.files.header_rows import Position
 from thinkact.tools.sql.files.layouts import parse_range
 from thinkact.tools.sql.files.sheet import Area, BadFile, Layout, Row, RowsFrom, Sheet, cell_text
 from thinkact.tools.sql.files.split import find_tables
@@ -64,7 +65,7 @@ def read_head(
     if layout and layout.range and not any("".join(row).strip() for row in head):
         raise BadFile(f"the range {layout.range} is empty")
     sheet = find_header(head, top, header_row, after_merges)
-    page_header = _page_header(head, sheet.first_row - top, len(sheet.header_rows))
+    page_header = _page_header(head, sheet.area.top - top, sheet.first_row - top)
     sheet.first_row = max(sheet.first_row, area.top)
     sheet.layout, sheet.warnings = layout, [*sheet.warnings, *place.doubts]
     if layout and (layout.range or header_row):
@@ -87,9 +88,9 @@ def _cells(row: Row) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, row)))
 
 
-def _page_header(head: Sequence[Row], first_row: int, header_rows: int) -> set[tuple[str, ...]]:
+def _page_header(head: Sequence[Row], top: int, first_row: int) -> set[tuple[str, ...]]:
     above = [_cells(row) for row in head[:first_row] if _cells(row)]
-    header = {_cells(row) for row in head[first_row - header_rows : first_row]} - {()}
+    header = {_cells(row) for row in head[top:first_row]} - {()}
     is_repeated = header and header <= {_cells(row) for row in head[first_row:]}
     return set(above) if is_repeated else set()
 
