@@ -69,14 +69,6 @@ class ToolFailure(ToolException):
         self.artifact = table.as_artifact()
 
 
-def notes_of(result: ToolMessage) -> list[str]:
-    """What a reader must know of a table, or of a file that was saved from one."""
-    match result.artifact:
-        case {"kind": "thinkact.table" | "thinkact.saved", "notes": [*notes]}:
-            return notes
-    return []
-
-
 def cell_text(cell: Cell) -> str:
     # Fifteen digits hide the noise that sums of floats gather.
     return f"{cell:.15g}" if isinstance(cell, float) else "" if cell is None else str(cell)

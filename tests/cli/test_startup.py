@@ -20,14 +20,16 @@ AGENT = {"langchain", "langchain_core.tools", "langgraph.types", "openai", "alem
     [
         (["--help"], AGENT | {"langchain_core", "sqlalchemy", "pydantic"}),
         (["threads"], AGENT),
+        (["data", "t.csv"], AGENT | {"langchain_core", "sqlalchemy"}),
         (["trace", "t"], AGENT),
     ],
 )
-def test_a_command_that_runs_no_agent_imports_none(arguments, spared):
+def test_a_command_that_runs_no_agent_imports_none(arguments, spared, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n1,2\n")
     with open_journal(Path(os.environ["THINKACT_HOME"]) / "journal.db") as journal:
         model = ScriptedModel([call("calculate", expression="1"), "One."])
         create_agent(model, [calculate], checkpointer=journal).invoke(says("1?"), on("t"))
     command = [sys.executable, "-X", "importtime", "-m", "thinkact", *arguments]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    log = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert ("typer" in imported, imported & spared) == (True, set())

@@ -12,7 +12,6 @@ from typing import Any, TextIO
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 from rich.console import Console
 
-from thinkact.artifacts import notes_of
 from thinkact.attachments import attachments_in
 from thinkact.cli.approvals import call_text, question_text
 from thinkact.cli.errors import print_error
@@ -21,6 +20,7 @@ from thinkact.metadata import note_heading
 from thinkact.models.tool_calling.replies import thought_of
 from thinkact.runs.result import Result
 from thinkact.text import printable, printable_json, shorten
+from thinkact.tool_calls.outputs import outputs_of
 
 _MAX_CHARS, _MAX_LINES = 600, 12
 _THOUGHT, _TEXT = "Thought", ""  # The labels of a reply's two streams.
@@ -118,7 +118,7 @@ class Display(logging.Handler):
 
     def _show_result(self, result: ToolMessage, prefix: str) -> None:
         """Print the start of a result, and then its notes, which must not be cut off with it."""
-        notes = notes_of(result)
+        notes = outputs_of(result).notes
         text = result.text.replace("\n" + "\n".join(notes), "") if notes else result.text
         lines = shorten(text, _MAX_CHARS).splitlines()
         text = "\n".join([*lines[:_MAX_LINES], "…"] if len(lines) > _MAX_LINES else lines)

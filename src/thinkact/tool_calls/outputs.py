@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
-from thinkact.artifacts import notes_of
 from thinkact.metadata import SUBAGENT_OUTPUTS
 
 
@@ -55,7 +54,10 @@ def outputs_of(result: BaseMessage) -> Outputs:
             [Query(tools + query["tools"], query["sql"]) for query in inner["queries"]],
             inner["notes"],
         )
-    outputs = Outputs(notes=notes_of(result))
+    outputs = Outputs()
+    match result.artifact:
+        case {"kind": "thinkact.table" | "thinkact.saved", "notes": [*notes]}:
+            outputs.notes = notes
     match result.artifact if result.status == "success" else None:
         case {"kind": "thinkact.table", "query": str(sql)}:
             outputs.queries = [Query(tools, sql)]

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 from langchain_core.tools import ToolException
+from openpyxl import Workbook
 
 from tests.support.modes import ainvoke, invoke, says
 from tests.support.provider import Provider
@@ -143,8 +144,7 @@ def test_months_that_differ_say_how(folder):
     [run_sql] = sql_tools(fill(folder, files))
     assert ask(run_sql, "SELECT sum(fee) FROM data") == (
         [[5]],
-        "Note: data: the title in 'Jan.csv' (and 1 other file) is "
-        "'Sales for January in thousands'.",
+        "Note: data: 2 files have titles like 'Sales for January in thousands'.",
     )
     rows, notes = ask(run_sql, "SELECT code, file, file_2 FROM data ORDER BY paid")
     assert rows == [["17", None, "Jan.csv"], ["007", None, "Feb.csv"], ["18", "a.pdf", "Mar.csv"]]
@@ -153,6 +153,19 @@ def test_months_that_differ_say_how(folder):
     assert "file is missing from 'Jan.csv' (and 1 other file)" in notes
     with pytest.raises(ToolException, match=r"the column day in 'Feb\.csv'"):
         ask(run_sql, "SELECT max(day) FROM data")
+
+
+def test_a_month_with_one_more_sheet_still_belongs(folder):
+    for month, sheets in {1: ["Sales"], 2: ["Sales"], 3: ["Sales", "Staff"]}.items():
+        book = Workbook()
+        for title in sheets:
+            sheet = book.create_sheet(title)
+            for row in (["item", "amount"], [title, month], ["rye", month * 10]):
+                sheet.append(row)
+        book.save(folder / f"shop-{month}.xlsx")
+    [run_sql] = sql_tools(folder)
+    assert ask(run_sql, "SELECT sum(amount) FROM shop")[0] == [[66]]
+    assert '"shop-3_Staff"(' in run_sql.description
 
 
 def test_exports_for_the_year_to_date_are_not_added_in_silence(folder):

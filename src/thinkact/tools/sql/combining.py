@@ -112,14 +112,18 @@ def _reading(members: Sequence[Member]) -> Reading:
         ((file, note) for file, reading in readings.items() for note in reading.notes),
         lambda note: re.sub(r"'[^']*'|\"[^\"]*\"|s\b|[\W\d]", "", note),
     )
+    on_titles = [
+        f"{counted(len(files), 'file')} have titles like {title!r}"
+        if files[1:]
+        else f"{_some(files)} has the title {title!r}"
+        for title, files in titles
+    ]
+    on_notes = [f"in {_some(files, 'and likewise in')}: {note}" for note, files in notes]
     return Reading(
         rows=sum(reading.rows for reading in readings.values()),
         left_out_count=sum(reading.left_out_count for reading in readings.values()),
-        notes=[
-            *(f"the title in {_some(files)} is {title!r}" for title, files in titles[:2]),
-            *(f"in {_some(files)}: {note}" for note, files in notes),
-            *(f"the title in {_some(files)} is {title!r}" for title, files in titles[2:]),
-        ],
+        # Many unlike titles must not crowd out the rest.
+        notes=[*on_titles[:2], *on_notes, *on_titles[2:]],
     )
 
 
@@ -154,6 +158,6 @@ def _each(kinds: Sequence[tuple[str, list[str]]]) -> str:
     return ", but ".join(f"{text} in {_some(files)}" for text, files in kinds[:2])
 
 
-def _some(files: Sequence[str]) -> str:
+def _some(files: Sequence[str], link: str = "and") -> str:
     first = repr(one_line(files[0], 80))
-    return f"{first} (and {counted(len(files) - 1, 'other file')})" if files[1:] else first
+    return f"{first} ({link} {counted(len(files) - 1, 'other file')})" if files[1:] else first

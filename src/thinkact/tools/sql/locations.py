@@ -4,44 +4,46 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-
-import sqlalchemy as sa
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from thinkact.errors import SetupError
 from thinkact.journal.files import SQLITE_HEADER, journal_file_test
 from thinkact.tools.sql.catalog import Database, Source
-from thinkact.tools.sql.mysql import MySQL, is_for_pymysql
-from thinkact.tools.sql.postgres import Postgres
-from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
 from thinkact.tools.sql.sqlite import SqliteFile
 from thinkact.urls import masked_url
 
-Location = Path | sa.URL
+if TYPE_CHECKING:
+    from sqlalchemy import URL  # Slow to import, and only servers need it.
+
+Location: TypeAlias = "Path | URL"
 
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
 def open_database(location: Location) -> Database | None:
     """None for a data file."""
-    if isinstance(location, sa.URL):
-        if is_for_pymysql(location):
-            return MySQL(location)
-        is_postgres = location.get_backend_name() in ("postgres", "postgresql")
-        return Postgres(location) if is_postgres else SQLAlchemyDatabase(location)
-    return SqliteFile(location) if _is_sqlite(location) else None
+    if isinstance(location, Path):
+        return SqliteFile(location) if _is_sqlite(location) else None
+    from thinkact.tools.sql.mysql import MySQL, is_for_pymysql
+    from thinkact.tools.sql.postgres import Postgres
+    from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
+
+    if is_for_pymysql(location):
+        return MySQL(location)
+    is_postgres = location.get_backend_name() in ("postgres", "postgresql")
+    return Postgres(location) if is_postgres else SQLAlchemyDatabase(location)
 
 
 def as_source(databases: Sequence[Database]) -> Source | None:
     """The one database, if it is alone and can safely run the model's queries itself."""
-    alone = databases[0] if len(databases) == 1 else None
-    if isinstance(alone, SqliteFile | Postgres | MySQL) and not reaches_journal(alone):
-        return alone
+    if len(databases) == 1 and hasattr(databases[0], "read") and not reaches_journal(databases[0]):
+        return cast(Source, databases[0])
     return None
 
 
 def reaches_journal(database: Database) -> bool:
     """Whether SQL that ran in the database could read or change a journal's threads."""
-    return isinstance(database, Postgres) and database.reaches_journal
+    return getattr(database, "reaches_journal", False)
 
 
 def resolve(location: str) -> Location:
@@ -49,6 +51,8 @@ def resolve(location: str) -> Location:
     if re.match(r"(https?|ftp|s3|gs)://", location):
         raise SetupError(f"Data is not downloaded. Save {masked_url(location)} as a file first.")
     if "://" in location:
+        import sqlalchemy as sa
+
         try:
             url = sa.make_url(location)
         except (sa.exc.ArgumentError, ValueError):

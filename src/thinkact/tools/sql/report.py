@@ -40,7 +40,7 @@ def report_on(locations: Sequence[str], options: FileOptions) -> dict[str, Any]:
 
 
 def _source(
-    place: Location | str, tables: Sequence[TableSchema], error: SetupError | None
+    place: "Location | str", tables: Sequence[TableSchema], error: SetupError | None
 ) -> dict[str, Any]:
     return {
         "source": _shown(place),
@@ -49,7 +49,7 @@ def _source(
     }
 
 
-def _shown(place: Location | str) -> str:
+def _shown(place: "Location | str") -> str:
     if not isinstance(place, Path):
         return masked_url(str(place))
     return str(place.relative_to(Path.cwd()) if place.is_relative_to(Path.cwd()) else place)

@@ -18,6 +18,8 @@ class Member:
     """What the combined table's column for the file holds."""
     table: TableSchema
     dated: DatedName
+    suffix: str
+    """What tells the table from the others of its file, such as its sheet's name."""
 
 
 @dataclass
@@ -37,30 +39,38 @@ def find_series(
 
     A group may have a single member.
     """
-    groups: dict[Hashable, list[Member]] = defaultdict(list)
-    names: dict[Hashable, str] = {}
-    folders: dict[Hashable, Path] = {}
-    candidates: dict[Path, list[Member]] = defaultdict(list)
+    by_folder: dict[Path, list[Member]] = defaultdict(list)
     for path, of_file in tables.items():
         folder, file, dated = _place(path)
         for table in of_file:
-            candidates[folder].append(member := Member(file, table, dated))
-            if dated.period:
-                sheet = table.name.rpartition(path.stem)[2].strip("_") if of_file[1:] else ""
-                key = folder, dated.pattern, sheet.casefold()
-                groups[key].append(member)
-                stem = "_".join(dated.words) or folder.name or "data"
-                names.setdefault(key, f"{stem}_{sheet}" if sheet else stem)
-                folders[key] = folder
+            suffix = table.name.rpartition(path.stem)[2].strip("_") if of_file[1:] else ""
+            by_folder[folder].append(Member(file, table, dated, suffix))
     found = []
-    for group, members in groups.items():
-        series = Series(group, names[group], _fitting(members))
-        series.notes = [
-            *_on_unread(series, folders[group], unread),
-            *_on_left_out(series, members, candidates[folders[group]]),
-        ]
-        found.append(series)
+    for folder, in_folder in by_folder.items():
+        for (pattern, suffix), group in _groups(in_folder).items():
+            stem = "_".join(group[0].dated.words) or folder.name or "data"
+            name = f"{stem}_{suffix}" if suffix else stem
+            series = Series((folder, pattern, suffix), name, _fitting(group))
+            series.notes = _on_unread(series, folder, unread) + _on_left_out(
+                series, group, in_folder
+            )
+            found.append(series)
     return found
+
+
+def _groups(members: list[Member]) -> dict[tuple[Hashable, str], list[Member]]:
+    """Group by the file's name without its period, and by the sheet if a file has several."""
+    lone_sheets = {
+        (member.dated.pattern, member.table.reading.sheet)
+        for member in members
+        if member.table.reading and not member.suffix
+    }
+    groups: dict[tuple[Hashable, str], list[Member]] = defaultdict(list)
+    for member in (member for member in members if member.dated.period):
+        pattern, suffix = member.dated.pattern, member.suffix
+        # One month's workbook may have gained a sheet beside the usual one.
+        groups[pattern, "" if (pattern, suffix) in lone_sheets else suffix].append(member)
+    return groups
 
 
 def _place(path: Path) -> tuple[Path, str, DatedName]:
