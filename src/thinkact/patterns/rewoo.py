@@ -95,7 +95,8 @@ class _Tools:
         known = {number: value for number, value in values.items() if value is not None}
         if missing := [number for number in references_in(planned) if number not in known]:
             raise NotAValue(f"#E{missing[0]} gave no result")
-        arguments = substituted(planned, known, language_of(self.by_name.get(name)))
+        tool = self.by_name.get(name)
+        arguments = {k: substituted(v, known, language_of(tool, k)) for k, v in planned.items()}
         if schema := self.schemas.get(name):
             # One by one, so that a result can never pose as the arguments themselves.
             arguments = {k: schema.mend_argument(k, value) for k, value in arguments.items()}

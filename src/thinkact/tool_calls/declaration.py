@@ -172,8 +172,10 @@ def writing_names(declared: object) -> set[str]:
     return names and names | {declared.name}
 
 
-def language_of(declared: BaseTool | None) -> str | None:
-    """The language of a tool whose argument is code: "sql" or "arithmetic"."""
+def language_of(declared: BaseTool | None, argument: str = "") -> str | None:
+    """The language of a tool whose argument is code, or of one argument: "sql" or "arithmetic"."""
+    if argument == "query" and "saves" in _metadata(declared):
+        return "sql"
     return _metadata(declared).get("language")
 
 

@@ -9,14 +9,15 @@ from typing import Any, Literal
 
 from langchain_core.tools import ToolException
 
-from thinkact.text import counted, one_line, shorten
+from thinkact.text import counted, one_line
 from thinkact.tools.charts.columns import MAX_SERIES, Column, Roles, roles_of
+from thinkact.tools.charts.ordering import in_calendar_order, in_natural_order
 from thinkact.tools.charts.values import (
     Position,
     as_labels,
     as_number,
     as_positions,
-    in_natural_order,
+    could_be_english,
     plain_text,
 )
 
@@ -31,12 +32,16 @@ MAX_SLICES = 10
 _MAX_NAMED_POINTS = 30
 
 
-@dataclass
+@dataclass(eq=False)
 class Series:
     name: str
     x: list[Any] = field(default_factory=list)
     y: list[float] = field(default_factory=list)
     """NaN is a gap."""
+
+    @property
+    def values(self) -> list[float]:
+        return [value for value in self.y if not math.isnan(value)]
 
 
 @dataclass
@@ -55,12 +60,16 @@ class Chart:
 
     @property
     def title(self) -> str:
-        values = self.y_name or ", ".join(series.name for series in self.series)
+        values = [self.y_name] if self.y_name else [series.name for series in self.series]
         labels = [name for name in (self.x_name, self.legend_title) if name]
-        if not "".join([values, *labels]).isascii():  # Probably not English, so no "by".
-            return shorten(f"{values} — {', '.join(labels)}", 60)
-        labels = [name[0].lower() + name[1:] if name[1:2].islower() else name for name in labels]
-        return shorten(f"{values} by {' and '.join(labels)}", 75)
+        if not all(map(could_be_english, [*values, *labels])):
+            return f"{', '.join(values)} — {', '.join(labels)}"
+        values[1:], labels = map(_in_sentence, values[1:]), list(map(_in_sentence, labels))
+        return f"{(' and ' if len(values) == 2 else ', ').join(values)} by {' and '.join(labels)}"
+
+
+def _in_sentence(name: str) -> str:
+    return name[0].lower() + name[1:] if name[1:2].islower() else name
 
 
 def make_chart(
@@ -74,7 +83,7 @@ def make_chart(
     roles = roles_of(kind, columns)
     positions = _positions(kind, roles, order)
     placed = [row for row, place in enumerate(positions) if place is not None]
-    x = _axis_order([positions[row] for row in placed], order)
+    x = _axis_order(roles.x, positions, order)
     ranks = {place: rank for rank, place in enumerate(x)}
     placed.sort(key=lambda row: ranks[positions[row]])
     chart = Chart(
@@ -125,11 +134,18 @@ def smallest_step(x: Sequence[Any]) -> Any:
     return min((after - before for before, after in pairwise(x)), default=1)
 
 
-def _axis_order(positions: list[Any], order: RowOrder) -> list[Any]:
-    distinct = list(dict.fromkeys(positions))
+def _axis_order(column: Column, positions: Sequence[Any], order: RowOrder) -> list[Any]:
+    """Each position once. Labels keep the query's order, unless that is only an accident."""
+    distinct = [place for place in dict.fromkeys(positions) if place is not None]
     if not isinstance(distinct[0], str):
         return sorted(distinct)
-    return in_natural_order(distinct) if order == "arbitrary" else distinct
+    if order != "arbitrary":
+        # ORDER BY a month's name puts April first.
+        return in_calendar_order(distinct) if distinct == sorted(distinct) else distinct
+    if column.is_numeric:
+        numbers = dict(zip(positions, as_positions(column.cells), strict=True))
+        return sorted(distinct, key=lambda label: (numbers[label] is None, numbers[label]))
+    return in_natural_order(distinct)
 
 
 def _series(roles: Roles, positions: Sequence[Position | None], placed: list[int]) -> list[Series]:

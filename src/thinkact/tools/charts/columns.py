@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.tools import ToolException
@@ -15,6 +16,11 @@ MAX_SERIES = 10
 
 _NUMBER_AS_TEXT = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 _YEAR_NAME = re.compile(r"(?i)(\w+ )?(year|yr|год|年|年份|年度|jahr|année|año|ano|anno|rok)")
+_PERIOD_NAMES = {
+    "{}-{:0>2}": re.compile(r"(?i)month|месяц|月|monat|mois|\bmes\b"),
+    "{} Q{}": re.compile(r"(?i)quarter|квартал|季|quartal|trimestre"),
+    "{} W{:0>2}": re.compile(r"(?i)week|недел|周|woche|semaine|semana"),
+}
 
 
 @dataclass(eq=False)
@@ -62,6 +68,11 @@ def roles_of(kind: str, columns: list[Column]) -> Roles:
     labels, values = _labels_and_values(columns)
     if kind == "scatter":
         return _scatter_roles(columns, labels, values)
+    for year, part in pairwise(labels):
+        if form := _period_format(year, part):
+            periods = Column(part.name, list(map(form.format, year.labels, part.labels)))
+            labels = [periods, *(column for column in labels if column not in (year, part))]
+            break
     if kind != "pie" and len(labels) == 2 and len(values) == 1:
         x, series = labels
         if series.is_time and not x.is_time and (kind == "line" or series.distinct > x.distinct):
@@ -88,7 +99,7 @@ def _labels_and_values(columns: list[Column]) -> tuple[list[Column], list[Column
         is_year = _YEAR_NAME.fullmatch(column.name) and are_years(column.cells)
         leads = column is columns[0]
         tells_apart = _repeats(labels) and _repeats([column]) and not _repeats([*labels, column])
-        follows_year = len(labels) == 1 and _repeats(labels) and _is_period(labels[0], column)
+        follows_year = _repeats(labels) and _period_format(labels[-1], column)
         if not (is_year or leads or tells_apart or follows_year):
             break
         labels = sorted([*labels, values.pop(0)], key=columns.index)
@@ -103,15 +114,16 @@ def _repeats(columns: list[Column]) -> bool:
     return _joined(columns).distinct < len(columns[0].cells)
 
 
-def _is_period(year: Column, part: Column) -> bool:
-    """Whether they are a year and the number of its quarter, month or week."""
-    is_small = all(re.fullmatch(r"[0-5]?\d", label) for label in part.labels)
-    return are_years(year.cells) and is_small
+def _period_format(year: Column, part: Column) -> str | None:
+    """How to write the two as one label, if they are a year and its month, quarter or week."""
+    if are_years(year.cells) and all(str(cell).isdigit() for cell in [*year.labels, *part.labels]):
+        return next((form for form, name in _PERIOD_NAMES.items() if name.search(part.name)), None)
+    return None
 
 
 def _names_series(kind: str, x: Column, series: Column) -> bool:
     """Whether a second column of labels splits the rows into series, or only lengthens a label."""
-    if _is_period(x, series) or not _repeats([series]):
+    if not _repeats([series]):
         return False
     if kind == "line":
         return x.is_time or _repeats([x])

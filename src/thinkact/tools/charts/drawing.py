@@ -3,6 +3,8 @@
 import io
 import math
 import threading
+from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.tools import ToolException
 from matplotlib.artist import Artist
@@ -10,18 +12,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.text import Text
+from rich.cells import cell_len
 
 from thinkact.text import shorten
 from thinkact.tools.charts.chart import Chart, Series, smallest_step
 from thinkact.tools.charts.fonts import fonts_for
+from thinkact.tools.charts.ordering import are_months
 from thinkact.tools.charts.ticks import (
     coordinates,
-    fit_side_by_side,
+    labels_fit,
     mark_numbers,
     mark_positions,
     wrapped,
 )
-from thinkact.tools.charts.values import value_texts
+from thinkact.tools.charts.values import plain_text, value_texts
 
 _COLORS = (
     *("#2f6db5", "#f08c2e", "#3d9f6b", "#d1495b", "#8466b8"),
@@ -29,83 +33,97 @@ _COLORS = (
 )
 _INK, _MUTED, _GRID = "#1f2933", "#616e7c", "#e4e7eb"
 _WIDTH, _HEIGHT, _DPI = 10, 5.6, 150
+_AXIS_CHARS = 108  # As many as fit side by side under a chart with no legend.
 _MAX_MARKERS = 60
 _MAX_PANELS = 4
 _PANEL_RATIO = 20  # A series this many times smaller than another would lie flat beside it.
 _DRAWING = threading.Lock()  # matplotlib's fonts and caches are shared, and are not thread-safe.
 
 
-def draw(chart: Chart, image_format: str) -> tuple[bytes, list[str]]:
+def draw(chart: Chart, image_format: str, sources: Sequence[str] = ()) -> tuple[bytes, list[str]]:
     """The picture as "png" or "svg", and the notes on what it does not show."""
+    footer = [*(f"Source: {plain_text(source)}" for source in sources[:3]), *chart.notes]
+    # Without these, the file names matplotlib's website and the time.
+    metadata = ["Software"] if image_format == "png" else ["Creator", "Date", "Format", "Type"]
+    picture = io.BytesIO()
     with _DRAWING:
-        figure = Figure((_WIDTH, _HEIGHT), _DPI, facecolor="white", layout="constrained")
+        figure = Figure((_WIDTH, _HEIGHT), _DPI)
         figure.set_layout_engine("constrained", w_pad=0.2, h_pad=0.12)
         if chart.kind == "pie":
             _draw_pie(figure, chart)
         else:
             _draw_panels(figure, chart)
-        figure.suptitle(chart.title, x=0.02, ha="left", size=16, color=_INK)
-        if chart.notes:
-            figure.supxlabel("\n".join(chart.notes), x=0.02, ha="left", size=9, color=_MUTED)
+        figure.suptitle(wrapped(chart.title, 68), x=0.02, ha="left", size=16, color=_INK)
+        if footer:
+            text = "\n".join(wrapped(line, 125) for line in footer)
+            figure.supxlabel(text, x=0.02, ha="left", size=9, color=_MUTED)
         notes = [*chart.notes, *_set_fonts(figure)]
-        picture = io.BytesIO()
-        unsigned = ["Software"] if image_format == "png" else ["Creator", "Date", "Format", "Type"]
         figure.savefig(
             picture,
             format=image_format,
             dpi=_DPI,
             facecolor="white",
-            metadata=dict.fromkeys(unsigned),
+            metadata=dict.fromkeys(metadata),
         )
     return picture.getvalue(), notes
 
 
 def _draw_panels(figure: Figure, chart: Chart) -> None:
-    """Draw bars, lines or points. Columns of very different sizes get a panel each."""
-    sizes = [
-        max((abs(y) for y in series.y if not math.isnan(y)), default=0) for series in chart.series
-    ]
-    is_split = (
-        not chart.y_name
-        and len(sizes) <= _MAX_PANELS
-        and max(sizes) > _PANEL_RATIO * min(sizes) > 0
-    )
-    groups = [[series] for series in chart.series] if is_split else [chart.series]
-    is_sideways = (
-        chart.kind == "bar" and isinstance(chart.x[0], str) and not fit_side_by_side(chart.x)
-    )
+    """Draw bars, lines or points."""
+    groups = _panel_groups(chart)
+    has_legend = len(groups[0]) > 1 or bool(chart.legend_title)
+    names = [chart.legend_title, *(series.name for series in chart.series)]
+    room = _AXIS_CHARS - (10 + min(40, max(map(cell_len, names))) if has_legend else 0)
+    is_sideways = chart.kind == "bar" and _lie_sideways(chart.x, room)
     if is_sideways:
-        lines = max(
-            len(groups[0]) * 0.8, *(wrapped(label).count("\n") * 0.6 + 1 for label in chart.x)
-        )
-        figure.set_figheight(max(4, 1.8 + 0.27 * lines * len(chart.x)))
+        has_two_lines = any("\n" in wrapped(label) for label in chart.x)
+        row_height = max(0.43 if has_two_lines else 0.27, 0.22 * len(groups[0]))
+        figure.set_figheight(max(4, 1.8 + row_height * len(chart.x)))
         panels = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
     else:
         figure.set_figheight(max(_HEIGHT, 1.5 + 2.2 * len(groups)))
         panels = figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0]
     for axes, group in zip(panels, groups, strict=True):
         if chart.kind == "bar":
-            handles = _draw_bars(axes, chart, group, is_sideways)
+            handles = _draw_bars(axes, chart, group, is_sideways, room)
         else:
             handles = [_draw_points(axes, chart, series) for series in group]
-        _label_axes(axes, chart, group, is_sideways)
-        if len(group) > 1 or chart.legend_title:
+        _label_axes(axes, chart, group, is_sideways, room)
+        if has_legend:
             names = [wrapped(series.name) for series in group]
-            _add_legend(axes, handles, names, chart.legend_title, "upper left", 1)
+            _add_legend(axes, handles, names, chart.legend_title, "upper left", (1.02, 1))
+
+
+def _lie_sideways(x: list[Any], room: int) -> bool:
+    """Whether bars do, which suits long or many labels. Time runs from left to right."""
+    if not isinstance(x[0], str) or (6 <= len(x) <= 24 and are_months(x)):
+        return False
+    return not labels_fit(x, room / max(4, len(x)))
+
+
+def _panel_groups(chart: Chart) -> list[list[Series]]:
+    """The series of each panel. Columns of very different sizes get a panel each."""
+    sizes = [max(map(abs, series.values), default=0) for series in chart.series]
+    differ = max(sizes) > _PANEL_RATIO * min(sizes) > 0
+    if differ and not chart.legend_title and len(sizes) <= _MAX_PANELS:
+        return [[series] for series in chart.series]
+    return [chart.series]
 
 
 def _color(chart: Chart, series: Series) -> str:
-    return _COLORS[list(map(id, chart.series)).index(id(series))]
+    return _COLORS[chart.series.index(series)]
 
 
-def _draw_bars(axes: Axes, chart: Chart, group: list[Series], is_sideways: bool) -> list[Artist]:
+def _draw_bars(
+    axes: Axes, chart: Chart, group: list[Series], is_sideways: bool, room: int
+) -> list[Artist]:
     places = coordinates(chart.x)
     step = smallest_step(list(places.values()))
     first, last = places[chart.x[0]], places[chart.x[-1]]
     width = 0.76 * step / len(group)
     bars = ((last - first) / step + 1) * len(group)
     texts = value_texts([y for series in group for y in series.y])
-    has_room = is_sideways or bars * max(map(len, texts)) <= 95
+    has_room = is_sideways or bars * max(map(len, texts)) <= 0.92 * room
     handles: list[Artist] = []
     for index, series in enumerate(group):
         shift = (index - (len(group) - 1) / 2) * width
@@ -131,9 +149,8 @@ def _draw_points(axes: Axes, chart: Chart, series: Series) -> Artist:
     places = coordinates(chart.x)
     x, color = [places[place] for place in series.x], _color(chart, series)
     if chart.kind == "scatter":
-        for name, *point in zip(chart.point_names, x, series.y, strict=False):
-            offset = {"xytext": (6, 4), "textcoords": "offset points"}
-            axes.annotate(shorten(name, 24), tuple(point), size=9, color=_MUTED, **offset)
+        if chart.point_names:
+            _name_points(axes, chart.point_names, x, series)
         size = 42 if len(x) <= 300 else 10
         return axes.scatter(x, series.y, size, color=color, alpha=0.7, linewidths=0)
     # A value between two gaps has no line, so it always needs a marker.
@@ -144,14 +161,27 @@ def _draw_points(axes: Axes, chart: Chart, series: Series) -> Artist:
     return axes.plot(x, series.y, "o-", color=color, lw=width, ms=5, markevery=marked)[0]
 
 
-def _label_axes(axes: Axes, chart: Chart, group: list[Series], is_sideways: bool) -> None:
+def _name_points(axes: Axes, names: list[str], x: list[float], series: Series) -> None:
+    """Write each point's name beside it, unless another name is already there."""
+    near_x, near_y = (max(x) - min(x)) / 7, (max(series.values) - min(series.values)) / 25
+    named: list[tuple[float, float]] = []
+    for name, at_x, at_y in zip(names, x, series.y, strict=True):
+        if not any(abs(at_x - a) <= near_x and abs(at_y - b) <= near_y for a, b in named):
+            named.append((at_x, at_y))
+            text = wrapped(name, 20, lines=1)
+            axes.annotate(text, named[-1], (6, 4), textcoords="offset points", size=9, color=_MUTED)
+
+
+def _label_axes(
+    axes: Axes, chart: Chart, group: list[Series], is_sideways: bool, room: int
+) -> None:
     label_axis, value_axis = (axes.yaxis, axes.xaxis) if is_sideways else (axes.xaxis, axes.yaxis)
-    values = [y for series in group for y in series.y]
-    mark_numbers(value_axis, values)
+    values = [value for series in group for value in series.values]
+    mark_numbers(value_axis, values, 5 // len(axes.figure.axes) + 1 if is_sideways else 7)
     if is_sideways:
         label_axis.set_ticks(range(len(chart.x)), list(map(wrapped, chart.x)))
     else:
-        mark_positions(label_axis, chart.x)
+        mark_positions(label_axis, chart.x, room)
     value_name = chart.y_name or ", ".join(series.name for series in group)
     for axis, name in ((label_axis, chart.x_name), (value_axis, value_name)):
         axis.set_label_text(wrapped(name), size=11, color=_MUTED)
@@ -169,7 +199,9 @@ def _label_axes(axes: Axes, chart: Chart, group: list[Series], is_sideways: bool
 
 
 def _draw_pie(figure: Figure, chart: Chart) -> None:
-    axes, values = figure.subplots(), chart.series[0].y
+    axes, beside = figure.subplots(1, 2)
+    beside.set_axis_off()
+    values = chart.series[0].y
     shares = [value / math.fsum(values) for value in values]
     axes.pie(
         shares,
@@ -178,23 +210,28 @@ def _draw_pie(figure: Figure, chart: Chart) -> None:
         counterclock=False,
         radius=1.1,
         autopct=lambda percent: f"{percent:.1f}%" if percent >= 2.5 else "",
-        pctdistance=1.14,
+        pctdistance=1.16,
         textprops={"size": 10, "color": _INK},
         wedgeprops={"edgecolor": "white", "linewidth": 1.5},
     )
     names = [f"{wrapped(x)}: {text}" for x, text in zip(chart.x, value_texts(values), strict=True)]
-    _add_legend(axes, list(axes.patches), names, chart.x_name, "center left", 0.5)
+    _add_legend(beside, list(axes.patches), names, chart.x_name, "center left", (0, 0.5))
 
 
 def _add_legend(
-    axes: Axes, handles: list[Artist], names: list[str], title: str, corner: str, height: float
+    axes: Axes,
+    handles: list[Artist],
+    names: list[str],
+    title: str,
+    corner: str,
+    at: tuple[float, float],
 ) -> None:
     legend = axes.legend(
         handles,
         names,
         title=wrapped(title),
         loc=corner,
-        bbox_to_anchor=(1.02, height),
+        bbox_to_anchor=at,
         alignment="left",
         frameon=False,
         fontsize=10,

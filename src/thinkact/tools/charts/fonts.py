@@ -8,7 +8,7 @@ from matplotlib import font_manager
 from matplotlib.font_manager import FontEntry, FontPath, fontManager
 
 _DEFAULT = "DejaVu Sans"  # Comes with matplotlib, and has Latin, Greek and Cyrillic.
-_PLACEHOLDERS = "Last Resort"  # Has a box for every character.
+_PLACEHOLDERS = "Last Resort High-Efficiency"  # Has a box for every character.
 _UNREADABLE_FONT = (OSError, RuntimeError, ValueError)
 
 
@@ -23,7 +23,7 @@ def fonts_for(text: str) -> tuple[list[str], set[str]]:
     _register_new_fonts()
     fonts: dict[str, set[str]] = {}
     for font in sorted(fontManager.ttflist, key=lambda font: _preference(font, text)):
-        if font.name not in fonts and not font.name.startswith(_PLACEHOLDERS):
+        if font.name not in fonts and not re.match(r"\.?Last ?Resort", font.name):
             with suppress(*_UNREADABLE_FONT):
                 fonts[font.name] = _characters_in(FontPath(font.fname, font.index), missing)
                 if fonts[font.name] == missing:
@@ -31,7 +31,8 @@ def fonts_for(text: str) -> tuple[list[str], set[str]]:
     while fonts[best := max(fonts, key=lambda name: len(fonts[name] & missing))] & missing:
         families.append(best)
         missing = missing - fonts[best]
-    return families, missing
+    # Unless it is named, matplotlib prints a warning whenever it uses that font.
+    return [*families, _PLACEHOLDERS] if missing else families, missing
 
 
 def _characters_in(path: FontPath, wanted: set[str]) -> set[str]:

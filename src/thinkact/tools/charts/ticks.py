@@ -2,19 +2,18 @@
 
 import math
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from matplotlib import dates, ticker
 from matplotlib.axis import Axis
+from rich.cells import cell_len
 
-from thinkact.text import shorten
 from thinkact.tools.charts.chart import smallest_step
 from thinkact.tools.charts.values import are_years, as_labels, number_text
 
-_AXIS_CHARS = 115  # As many as fit side by side under a chart.
+_MAX_MARKED = 27  # Two years of months, which differ in length.
 _MAX_SLANTED = 36
 _LINE_CHARS = 40
 # In digits, which suit a chart in any language. They are for years, months, days, hours and so on.
@@ -43,29 +42,30 @@ def coordinates(axis_positions: list[Any]) -> dict[Any, float]:
     return {number: number for number in axis_positions}
 
 
-def mark_numbers(axis: Axis, values: Sequence[float]) -> None:
-    is_whole = not any(value % 1 > 0 for value in values)
-    locator = ticker.MaxNLocator(7, steps=[1, 2, 5, 10], integer=is_whole, min_n_ticks=1)
+def mark_numbers(axis: Axis, values: Sequence[float], max_steps: int) -> None:
+    is_whole = not any(value % 1 for value in values)
+    locator = ticker.MaxNLocator(max_steps, steps=[1, 2, 5, 10], integer=is_whole, min_n_ticks=1)
     axis.set_major_locator(locator)
     axis.set_major_formatter(_Thousands())
 
 
-def mark_positions(axis: Axis, x: list[Any]) -> None:
-    """Mark the horizontal axis: each position where they fit, and otherwise a scale."""
+def mark_positions(axis: Axis, x: list[Any], room: int) -> None:
+    """Mark the horizontal axis, which is `room` characters wide: each position, or a scale."""
     places, labels = list(coordinates(x).values()), as_labels(x)
     slots = (places[-1] - places[0]) / smallest_step(places) + 1
     if isinstance(x[0], str):
-        _mark_labels(axis, places, labels)
+        _mark_labels(axis, places, labels, room / slots)
     elif isinstance(x[0], datetime):
-        if slots <= 27 and len(labels[0]) <= len("2024-01-31"):
-            _mark_labels(axis, places, labels, slots)
+        if slots <= _MAX_MARKED:
+            _mark_labels(axis, places, labels, room / slots)
         else:
             _mark_dates(axis)
     else:
-        mark_numbers(axis, x)
+        mark_numbers(axis, x, 7)
         if are_years(x):
             axis.set_major_formatter(ticker.StrMethodFormatter("{x:.0f}"))
-        if slots <= 24 and all(0 <= number < 10_000 and not number % 1 for number in x):
+        are_short = all(0 <= number < 10_000 and not number % 1 for number in x)
+        if are_short and slots <= _MAX_MARKED and labels_fit(labels, room / slots):
             axis.set_ticks(places, labels)
 
 
@@ -83,27 +83,27 @@ def _mark_dates(axis: Axis) -> None:
     axis.set_major_formatter(formatter)
 
 
-def _mark_labels(axis: Axis, places: list[float], labels: list[str], slots: float = 0) -> None:
-    if fit_side_by_side(labels, round(slots)):
+def _mark_labels(axis: Axis, places: list[float], labels: list[str], room: float) -> None:
+    if labels_fit(labels, room):
         axis.set_ticks(places, labels)
         return
-    every = math.ceil(len(labels) / _MAX_SLANTED)
-    shown = [wrapped(label) for label in labels[::every]]
+    # On one line if they are many, since slanted lines would run into the next label.
+    every, lines = math.ceil(len(labels) / _MAX_SLANTED), 2 if len(labels) <= 12 else 1
+    shown = [wrapped(label, lines=lines) for label in labels[::every]]
     axis.set_ticks(places[::every], shown, rotation=40, ha="right", rotation_mode="anchor")
 
 
-def fit_side_by_side(labels: list[str], slots: int = 0) -> bool:
-    return (max(map(_width, labels)) + 1) * max(slots, len(labels)) <= _AXIS_CHARS
+def labels_fit(labels: list[str], room_for_each: float) -> bool:
+    return max(map(cell_len, labels)) + 1 <= room_for_each
 
 
-def wrapped(label: str) -> str:
-    """A label on at most two lines. A longer one loses its middle, as ends often tell apart."""
-    chars = _LINE_CHARS * len(label) // max(1, _width(label))
-    lines = textwrap.wrap(label, max(1, chars))
-    if len(lines) > 2:
-        lines = [shorten(label, chars), label[-chars:]]
-    return "\n".join(lines)
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+def wrapped(text: str, width: int = _LINE_CHARS, lines: int = 2) -> str:
+    """Text on a few lines. If it is too long it loses its middle, since ends often tell apart."""
+    chars = max(1, width * len(text) // max(1, cell_len(text)))  # Chinese is twice as wide.
+    if len(text) > chars * lines:
+        half = (chars * lines - 1) // 2
+        text = f"{text[:half]}…{text[-half:]}"
+    parts = textwrap.wrap(text, chars)
+    if len(parts) > lines:
+        parts = [text[start : start + chars] for start in range(0, len(text), chars)]
+    return "\n".join(parts)

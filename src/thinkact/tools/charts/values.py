@@ -1,6 +1,5 @@
 """Reading a result's cells as numbers, dates and labels."""
 
-import calendar
 import math
 import re
 from collections.abc import Sequence
@@ -16,9 +15,10 @@ Position = str | float | datetime
 """Where a point stands on the axis of labels."""
 
 BLANK = "(blank)"
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T].+)?)?")
+# Not the years 1 and 9999, which stand for "never" and would squeeze all else into one point.
+_ISO_DATE = re.compile(r"[12]\d{3}-\d\d(-\d\d([ T].+)?)?")
 _YEAR = re.compile(r"(1[5-9]|2[01])\d\d")
-_CALENDAR_NAMES = (calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr)
+_LARGEST = 1e150  # Beyond it the arithmetic of an axis overflows.
 
 
 def is_number(cell: Any) -> bool:
@@ -27,7 +27,7 @@ def is_number(cell: Any) -> bool:
 
 def as_number(cell: Any) -> float:
     """NaN, which is drawn as a gap, stands for NULL and for infinity."""
-    return float(cell) if cell is not None and math.isfinite(float(cell)) else math.nan
+    return float(cell) if cell is not None and abs(float(cell)) < _LARGEST else math.nan
 
 
 def are_years(cells: Sequence[Any]) -> bool:
@@ -67,17 +67,13 @@ def date_pattern(dates: Sequence[datetime]) -> str:
     return "%Y" if len(set(dates)) > 1 and {moment.month for moment in dates} == {1} else "%Y-%m"
 
 
-def in_natural_order(labels: Sequence[str]) -> list[str]:
-    """Sort months and weekdays by the calendar, and other text with "Q2" before "Q10"."""
-    for names in map(list, _CALENDAR_NAMES):
-        if set(labels) <= set(names):
-            return sorted(labels, key=names.index)
-    return sorted(labels, key=lambda text: re.sub(r"\d+", lambda n: n[0].zfill(20), text.lower()))
+def could_be_english(name: str) -> bool:
+    return all(char.isascii() for char in name if char.isalpha())
 
 
 def plain_text(text: str) -> str:
     """Text on one line, without the control characters that no font draws and SVG forbids."""
-    return printable(" ".join(text.split()))
+    return printable(re.sub("[\ufffe\uffff]", "\ufffd", " ".join(text.split())))
 
 
 def number_text(number: float, decimals: int) -> str:
@@ -87,16 +83,18 @@ def number_text(number: float, decimals: int) -> str:
 
 
 def value_texts(values: Sequence[float]) -> list[str]:
-    """Write values with the same decimals: fewer for large values, but never 0 for a small one."""
-    sizes = [abs(value) for value in values if value and not math.isnan(value)]
-    decimals = 0
-    if any(size % 1 for size in sizes):
-        usual = (
-            0
-            if max(sizes) >= 10_000
-            else 2
-            if any(round(s, 2) != round(s, 1) for s in sizes)
-            else 1
-        )
-        decimals = max(usual, 1 - math.floor(math.log10(min(sizes))))
-    return ["" if math.isnan(value) else number_text(value, decimals) for value in values]
+    """Write values with the same decimals, and with fewer the larger they are."""
+    sizes = [abs(value) for value in values if not math.isnan(value)]
+    largest = max(sizes, default=0) or 1
+    most = 0 if largest >= 10_000 else max(2, 2 - math.floor(math.log10(largest)))
+    exact = (n for n in range(most) if all(round(size, n) == round(size, most) for size in sizes))
+    decimals = next(exact, most)
+    if decimals == 1 and largest >= 100:  # Probably money.
+        decimals = 2
+    return [_value_text(value, decimals) for value in values]
+
+
+def _value_text(value: float, decimals: int) -> str:
+    if math.isnan(value):
+        return ""
+    return f"{value:.2g}" if value and not round(value, decimals) else number_text(value, decimals)

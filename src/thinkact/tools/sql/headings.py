@@ -1,11 +1,14 @@
 """What a query says about its result's presentation: names for people, and the rows' order."""
 
 import re
+from collections.abc import Sequence
 
 from sqlglot import exp
 
 from thinkact.tools.charts.chart import RowOrder
-from thinkact.tools.sql.parsing import parse
+from thinkact.tools.charts.values import could_be_english
+from thinkact.tools.sql.catalog import TableSchema
+from thinkact.tools.sql.parsing import parse, tables_used
 
 # The English wording, and the one for a name in another language.
 _AGGREGATES: dict[type[exp.Expr], tuple[str, str]] = {
@@ -49,6 +52,12 @@ def row_order(query: str, dialect: str) -> RowOrder:
     return "arbitrary" if tree.find(exp.Group) else "stored"
 
 
+def source_titles(query: str, tables: Sequence[TableSchema]) -> list[str]:
+    """What stands above the query's tables in their files, which often names the unit."""
+    readings = [table.reading for table in tables_used(query, tables)]
+    return list(dict.fromkeys(reading.title for reading in readings if reading and reading.title))
+
+
 def _describe(node: exp.Expr, dialect: str) -> str:
     if isinstance(node, exp.Alias | exp.Column):
         return _words(node.output_name)
@@ -62,17 +71,21 @@ def _describe(node: exp.Expr, dialect: str) -> str:
         return "count"
     if wordings := _AGGREGATES.get(type(node)):
         name = _describe(node.this, dialect)
-        wording = wordings[0] if name.isascii() else wordings[1]
-        return name if name.startswith(wording.format("") or "\0") else wording.format(name)
+        wording = wordings[0] if could_be_english(name) else wordings[1]
+        return (
+            name if name.startswith("total") and isinstance(node, exp.Sum) else wording.format(name)
+        )
     if sign := _OPERATORS.get(type(node)):
         return f"{_describe(node.this, dialect)} {sign} {_describe(node.expression, dialect)}"
     sql = node.sql(dialect)
     used = {column.name for column in node.find_all(exp.Column)}
-    if len(used) != 1 or node.find(exp.AggFunc):
+    if len(used) != 1 or node.find(exp.AggFunc, exp.Case, exp.If):
         return sql
     name = _words(used.pop())
-    periods = (period for period, pattern in _PERIODS.items() if re.search(pattern, sql, re.I))
-    return next(periods, name) if name.isascii() else name
+    for period, pattern in _PERIODS.items():
+        if re.search(pattern, sql, re.IGNORECASE):
+            return period if could_be_english(name) else name
+    return name if isinstance(node, exp.Substring | exp.Left | exp.Date) else sql
 
 
 def _words(name: str) -> str:

@@ -19,7 +19,7 @@ from thinkact.tools.charts.chart import MAX_ROWS, ChartKind, make_chart
 from thinkact.tools.extras import require_extra
 from thinkact.tools.sql.catalog import EXPORT_TIME_FACTOR, QueryFailed, Rows, Source
 from thinkact.tools.sql.error_messages import explain_error
-from thinkact.tools.sql.headings import readable_names, row_order
+from thinkact.tools.sql.headings import readable_names, row_order, source_titles
 from thinkact.tools.sql.querying import checked_read, with_notes
 from thinkact.tools.workdir import Workdir
 
@@ -155,11 +155,12 @@ def _save_chart(source: Source, folder: _OutputFolder, seconds: float) -> BaseTo
                 chart = make_chart(kind, names, found.rows, row_order(query, source.dialect))
             except ToolException as error:  # The table marks it as a fault of the query.
                 raise ToolFailure(str(error), Table()) from None
-            picture, notes = draw(chart, draft.suffix.lower().removeprefix("."))
+            sources = source_titles(query, source.tables)
+            picture, notes = draw(chart, draft.suffix[1:].lower(), sources)
             draft.write_bytes(picture)
             saved = _artifact(folder, filepath, draft, found.total, [*table.notes, *notes])
         rows = counted(found.total, "row")
-        text = f"Saved a {kind} chart of {rows} to {saved['path']}: {chart.title}."
+        text = f"Saved a {kind} chart of {rows} to {saved['path']}: {one_line(chart.title, 200)}."
         return "\n".join([text, *saved["notes"]]), saved
 
     return save_chart
