@@ -19,7 +19,7 @@ from thinkact.tools.mcp.config import read_servers
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
-RETURN_NO_STATE = ("evaluation.md", "limits.md", "models.md", "server.md", "tools.md")
+RETURN_NO_STATE = ("evaluation.md", "limits.md", "models.md", "reports.md", "server.md", "tools.md")
 
 
 def blocks(page, language):

@@ -11,7 +11,7 @@ from thinkact.tools.formulas import SIGNED_NUMBER, as_text_cell
 _DELIMITERS = "\t;,|"
 _QUOTED = r'"(?:[^"]|"")*+"'
 # How prose and numbers begin when a row is split in the wrong places: "a, @b", "- item", "-5,x".
-_ORDINARY_START = re.compile(rf' +[-+@]|[-+] |(?:{SIGNED_NUMBER})"?(?:[{_DELIMITERS}]|$)')
+_ORDINARY_START = re.compile(rf'\t| +[-+@]|[-+] |(?:{SIGNED_NUMBER})"?(?:[{_DELIMITERS}]|$)')
 _CALL = re.compile(r"(?<!')[-+*/&^=<>@] *[\w.]+\(|\|[^|]*!")
 
 
@@ -32,7 +32,7 @@ def without_formulas(text: str, first_line: str) -> str:
 def _delimiter_of(text: str) -> str | None:
     if declared := re.match(r'(?i)"?sep=(.)', text):  # Excel obeys such a first line.
         return declared[1]
-    unquoted = re.sub(_QUOTED, "", text)
+    unquoted = re.sub(_QUOTED, "", text).replace(", ", "")
     commonest = max(_DELIMITERS, key=unquoted.count)
     return commonest if commonest in unquoted else None
 
@@ -48,4 +48,4 @@ def _guarded(cell: re.Match[str], is_own_delimiter: bool) -> str:
         return cell[0]
     if not is_own_delimiter and _ORDINARY_START.match(value) and not _CALL.search(value):
         return cell[0]
-    return f"\"'{cell[0][1:]}" if quoted else f"'{cell[0]}"
+    return re.sub('^"*', r"\g<0>'", cell[0])  # Never between doubled quotes.

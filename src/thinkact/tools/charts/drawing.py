@@ -4,7 +4,7 @@ import io
 import math
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.tools import ToolException
 from matplotlib.artist import Artist
@@ -223,7 +223,7 @@ def _add_legend(
     handles: list[Artist],
     names: list[str],
     title: str,
-    corner: str,
+    corner: Literal["upper left", "center left"],
     at: tuple[float, float],
 ) -> None:
     legend = axes.legend(
@@ -249,7 +249,7 @@ def _set_fonts(figure: Figure) -> list[str]:
     if not missing:
         return []
     problem = f"no installed font has {shorten(' '.join(sorted(missing)), 20)}"
-    fix = "Ask the user to install one, such as Noto Sans (on Debian: apt install fonts-noto)."
+    fix = "Ask the user to install one (on Debian: apt install fonts-noto-cjk fonts-noto-core)."
     if any(char.isalnum() for char in missing):
         raise ToolException(f"{problem}, so the labels would be unreadable. {fix}")
     return [f"Some symbols are drawn as boxes, since {problem}. {fix}"]

@@ -82,8 +82,9 @@ def _describe(node: exp.Expr, dialect: str) -> str:
     if len(used) != 1 or node.find(exp.AggFunc, exp.Case, exp.If):
         return sql
     name = _words(used.pop())
+    unnamed = node.transform(lambda part: exp.column("x") if isinstance(part, exp.Column) else part)
     for period, pattern in _PERIODS.items():
-        if re.search(pattern, sql, re.IGNORECASE):
+        if re.search(pattern, unnamed.sql(dialect), re.IGNORECASE):
             return period if could_be_english(name) else name
     return name if isinstance(node, exp.Substring | exp.Left | exp.Date) else sql
 

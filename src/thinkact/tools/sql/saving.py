@@ -146,9 +146,10 @@ def _save_chart(source: Source, folder: _OutputFolder, seconds: float) -> BaseTo
         with folder.write_whole(filepath) as draft:
             found, table = _read(source, query, MAX_ROWS, seconds)
             if len(found.rows) < found.total:
-                raise ToolException(
+                raise ToolFailure(
                     f"the result is too large to draw: a chart takes at most {MAX_ROWS:,} rows. "
-                    "Use GROUP BY or WHERE, and select only the columns to draw."
+                    "Use GROUP BY or WHERE, and select only the columns to draw.",
+                    Table(),
                 )
             names = readable_names(query, source.dialect, found.columns)
             try:
