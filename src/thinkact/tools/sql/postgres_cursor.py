@@ -9,6 +9,7 @@ from psycopg.adapt import Loader, Transformer
 from psycopg.pq import Format
 
 from thinkact.tools.sql.catalog import QueryFailed
+from thinkact.tools.sql.fetching import MAX_RESULT_CHARS
 
 _CAN_REACH_FILES = """
 SELECT EXISTS (
@@ -24,14 +25,17 @@ DECLARE answer refcursor := 'answer';
 BEGIN
     OPEN answer NO SCROLL FOR EXECUTE query;
 END $$;
-CREATE FUNCTION pg_temp.fetch_as_a_reader(wanted int)
+CREATE FUNCTION pg_temp.fetch_as_a_reader(wanted int, room bigint)
 RETURNS SETOF text LANGUAGE plpgsql SECURITY DEFINER SET row_security = off AS $$
-DECLARE answer refcursor := 'answer'; found_row record;
+DECLARE answer refcursor := 'answer'; found_row record; line text;
 BEGIN
     FOR counted IN 1..wanted LOOP
         FETCH answer INTO found_row;
         EXIT WHEN NOT FOUND;
-        RETURN NEXT found_row::pg_catalog.text;
+        line := found_row::pg_catalog.text;
+        RETURN NEXT line;
+        room := room - length(line);
+        EXIT WHEN room < 0;
     END LOOP;
 END $$;
 ALTER FUNCTION pg_temp.open_as_a_reader OWNER TO pg_read_all_data;
@@ -73,7 +77,8 @@ class _UnprivilegedCursor:
         self._driver, self._encoding = driver, driver.info.encoding
 
     def fetchmany(self, size: int) -> list[tuple[Any, ...]]:
-        found = self._driver.execute("SELECT pg_temp.fetch_as_a_reader(%s)", [size]).pgresult
+        fetch = "SELECT pg_temp.fetch_as_a_reader(%s, %s)"
+        found = self._driver.execute(fetch, [size, MAX_RESULT_CHARS]).pgresult
         return [self._typed(found.get_value(row, 0)) for row in range(found.ntuples)]
 
     def _typed(self, record: bytes) -> tuple[Any, ...]:
