@@ -42,7 +42,7 @@ def run_select(duck: duckdb.DuckDBPyConnection, query: str, consumer: Consumer[T
         duck.execute("BEGIN TRANSACTION READ ONLY")
         # COPY does not tell how many rows a PIVOT had.
         if isinstance(consumer, CsvExport) and statement.type == duckdb.StatementType.SELECT:
-            return _copy_to_csv(duck, duck.sql(statement), subquery, consumer)  # type: ignore[return-value]
+            return _copy_to_csv(duck, duck.sql(statement), subquery, consumer)
         return consumer.consume(duck.execute(statement))
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from thinkact.tools.sql import duckdb_storage as storage
 from thinkact.tools.sql.catalog import Database, Rows, TableSchema
 from thinkact.tools.sql.export import export_result
-from thinkact.tools.sql.fetching import FirstRows
+from thinkact.tools.sql.fetching import read_rows
 from thinkact.tools.sql.files.sheet import FileOptions
 from thinkact.tools.sql.loaded_files import LoadedFiles, ScratchFolder
 from thinkact.tools.sql.parsing import tables_used
@@ -72,8 +72,7 @@ class DuckDBSource:
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows:
         with self._runner(query, seconds) as run:
-            found: Rows = run_query(seconds, run, FirstRows(max_rows, seconds))
-            return found
+            return read_rows(run, max_rows, seconds)
 
     def export(self, query: str, path: Path, seconds: float) -> int:
         with self._runner(query, seconds) as run:

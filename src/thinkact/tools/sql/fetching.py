@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 from thinkact.prompts import load_prompts
 from thinkact.tools.sql.catalog import QueryFailed, Rows
 from thinkact.tools.sql.watchdog import watchdog
+from thinkact.tools.sql.worker import run_query
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -76,6 +77,11 @@ class FirstRows:
         deadline = time.monotonic() + _COUNTING_SECONDS
         is_exact = all(fetched <= MAX_COUNTED_ROWS and time.monotonic() < deadline for _ in stream)
         return Rows(names, kept, fetched, is_exact)
+
+
+def read_rows(run: Callable[[FirstRows], Rows], max_rows: int, seconds: float) -> Rows:
+    """Call `run` in a worker. It runs the query, and gives its cursor to the `FirstRows`."""
+    return run_query(seconds, run, FirstRows(max_rows, seconds))
 
 
 def column_names(cursor: Any) -> list[str]:

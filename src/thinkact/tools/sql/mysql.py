@@ -14,10 +14,9 @@ from thinkact.prompts import load_prompts
 from thinkact.tools.extras import require_extra
 from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, TableSchema, sql_type
 from thinkact.tools.sql.export import export_result
-from thinkact.tools.sql.fetching import Consumer, FirstRows
+from thinkact.tools.sql.fetching import Consumer, read_rows
 from thinkact.tools.sql.mysql_statements import called_functions, check_is_query
 from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
-from thinkact.tools.sql.worker import run_query
 
 T = TypeVar("T")
 
@@ -75,7 +74,7 @@ class MySQL(SQLAlchemyDatabase):
         self.tables = [TableSchema(name, [*columns.values()]) for name, columns in tables.items()]
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows:
-        return run_query(seconds, self._run, query, FirstRows(max_rows, seconds))
+        return read_rows(partial(self._run, query), max_rows, seconds)
 
     def export(self, query: str, path: Path, seconds: float) -> int:
         return export_result(partial(self._run, query), path, seconds)

@@ -12,10 +12,9 @@ from thinkact.errors import missing_extra
 from thinkact.prompts import load_prompts
 from thinkact.tools.sql.catalog import QueryFailed, Rows, Source, TableSchema
 from thinkact.tools.sql.export import export_result
-from thinkact.tools.sql.fetching import Consumer, FirstRows
+from thinkact.tools.sql.fetching import Consumer, read_rows
 from thinkact.tools.sql.postgres_privacy import privacy_of
 from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
-from thinkact.tools.sql.worker import run_query
 
 T = TypeVar("T")
 
@@ -45,7 +44,7 @@ class Postgres(SQLAlchemyDatabase):
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows:
         try:
-            return run_query(seconds, self._run, query, FirstRows(max_rows, seconds))
+            return read_rows(partial(self._run, query), max_rows, seconds)
         except _ReachesJournal:
             return self._copies.read(query, max_rows, seconds)
 

@@ -14,8 +14,7 @@ from thinkact.errors import SetupError
 from thinkact.journal.files import is_journal
 from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, TableSchema, sql_type
 from thinkact.tools.sql.export import export_result
-from thinkact.tools.sql.fetching import Consumer, FirstRows
-from thinkact.tools.sql.worker import run_query
+from thinkact.tools.sql.fetching import Consumer, read_rows
 
 T = TypeVar("T")
 
@@ -102,7 +101,7 @@ class SqliteFile:
         return [(path.stat().st_mtime_ns, path.stat().st_size) for path in files if path.exists()]
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows:
-        return run_query(seconds, self._run, query, FirstRows(max_rows, seconds))
+        return read_rows(partial(self._run, query), max_rows, seconds)
 
     def export(self, query: str, path: Path, seconds: float) -> int:
         return export_result(partial(self._run, query), path, seconds, dates_are_text=True)
