@@ -292,6 +292,11 @@ def test_a_layout_that_cannot_be_met_is_refused(layout, message, load, tmp_path)
             load(source, Layout(name, **layout))
 
 
+def test_a_row_to_leave_out_is_sought_only_in_its_own_table(tmp_path):
+    sheets = tables_in(Grid(cells(f"{FRUIT}\n{VANS}")), [Layout("t", leave_out=(2, 7))], tmp_path)
+    assert [sheet.layout.leave_out for sheet in sheets] == [(2,), (7,)]
+
+
 def test_json_has_no_range(load):
     with pytest.raises(SetupError, match="only a CSV file or a workbook"):
         load('[{"n": 1}]', Layout("t.json", range="A1:A2"), name="t.json")

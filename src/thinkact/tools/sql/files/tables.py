@@ -24,11 +24,30 @@ class Place:
     layout: Layout | None = None
     doubts: list[str] = field(default_factory=list)
 
+    def has_row(self, number: int) -> bool:
+        return self.area.top < number <= (self.area.bottom or number)
+
 
 def places(
     rows: RowsFrom, layouts: Sequence[Layout], merged_columns: Collection[int] = ()
 ) -> list[Place]:
-    """List the tables. `layouts` are those of this sheet."""
+    """List the tables, each with the user's word on its own rows. `layouts` are this sheet's."""
+    found = _places(rows, layouts, merged_columns)
+
+    def own(numbers: tuple[int, ...], place: Place) -> tuple[int, ...]:
+        # A row that lies in no table stays, to be refused.
+        return tuple(n for n in numbers if place.has_row(n) or not any(p.has_row(n) for p in found))
+
+    for place in found:
+        if layout := place.layout:
+            keep = layout.keep if layout.keep == "all" else own(layout.keep, place)
+            place.layout = replace(layout, leave_out=own(layout.leave_out, place), keep=keep)
+    return found
+
+
+def _places(
+    rows: RowsFrom, layouts: Sequence[Layout], merged_columns: Collection[int]
+) -> list[Place]:
     if ranged := [Place(parse_range(item.range), item) for item in layouts if item.range]:
         return ranged
     layout = layouts[0] if layouts else None
