@@ -131,8 +131,8 @@ def test_a_chart_that_would_mislead_is_refused_with_the_fix(kind, names, rows, m
 def test_a_pies_smallest_slices_are_added_up_and_the_picture_says_so():
     chart = chart_of("pie", "k,v", [(f"x{n}", n) for n in range(1, 16)])
     assert sum(chart.series[0].y) == 120
-    assert {"x15: 15", "6 others: 21", *chart.notes} <= set(texts_in(chart))
-    assert chart.notes == ["The 6 smallest values are added up in one slice."]
+    assert {"x15: 15", "4 others: 10", *chart.notes} <= set(texts_in(chart))
+    assert chart.notes == ["The 4 smallest values are added up in one slice."]
 
 
 def test_what_is_not_drawn_is_noted():

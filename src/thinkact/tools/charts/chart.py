@@ -28,7 +28,7 @@ RowOrder = Literal["sorted", "stored", "arbitrary"]
 MAX_ROWS = 10_000
 MAX_BARS = 100
 MAX_BARS_OVER_TIME = 400
-MAX_SLICES = 10
+MAX_SLICES = 12
 _MAX_NAMED_POINTS = 30
 
 

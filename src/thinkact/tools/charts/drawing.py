@@ -29,7 +29,7 @@ from thinkact.tools.charts.values import plain_text, value_texts
 
 _COLORS = (
     *("#2f6db5", "#f08c2e", "#3d9f6b", "#d1495b", "#8466b8"),
-    *("#4bb8c9", "#e2bd3a", "#9a6a4f", "#e48fbf", "#8a939e"),
+    *("#4bb8c9", "#e2bd3a", "#9a6a4f", "#e48fbf", "#1d3f66", "#a5cf7a", "#8a939e"),
 )
 _INK, _MUTED, _GRID = "#1f2933", "#616e7c", "#e4e7eb"
 _WIDTH, _HEIGHT, _DPI = 10, 5.6, 150

@@ -75,7 +75,8 @@ class FirstRows:
         names, stream = column_names(cursor), rows()
         kept = kept_rows(islice(stream, self._max_rows))
         deadline = time.monotonic() + _COUNTING_SECONDS
-        is_exact = all(fetched <= MAX_COUNTED_ROWS and time.monotonic() < deadline for _ in stream)
+        most = min(MAX_COUNTED_ROWS, 2000 * self._max_rows)  # A mere check must not wait for it.
+        is_exact = all(fetched <= most and time.monotonic() < deadline for _ in stream)
         return Rows(names, kept, fetched, is_exact)
 
 
