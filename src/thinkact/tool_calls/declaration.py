@@ -250,7 +250,8 @@ class ChangingTool(StructuredTool):
 
     @classmethod
     def of(cls, made: BaseTool, describe: Callable[[], Described]) -> "ChangingTool":
-        return cls(**dict(made), describe=describe, last_description=made.description)
+        # In a function, so that a deep copy of the tool shares the data and does not copy it.
+        return cls(**dict(made), describe=lambda: describe(), last_description=made.description)
 
     def refresh(self) -> None:
         description, details = self.describe()

@@ -104,7 +104,7 @@ def test_the_model_is_told_of_a_new_file_on_its_next_call(run, folder):
         return str(fill(folder, {"refunds.csv": "reason,repaid\nlate,3\n"}))
 
     [run_sql] = sql_tools(fill(folder, {"sales.csv": SALES.format("tea", 1)}))
-    own = tool(run_sql, description="My own words.").model_copy(update={"name": "mine"})
+    own = tool(run_sql, description="My own words.").model_copy(update={"name": "mine"}, deep=True)
     with Provider() as provider:
         provider.replies += [call("fetch"), "Done."]
         model = load_model("stand-in", base_url=provider.url)
