@@ -159,7 +159,8 @@ def test_a_wrong_settings_file(text, said, thinkact):
 
 def test_how_a_file_was_read_is_shown(ask):
     Path("t.csv").write_bytes("Отчёт\nгород;сумма\nТула;1,5\n".encode("cp1251"))
-    assert "t.csv: read as cp1251" in ask(["Hi."], "run", "Go.", "--data", "t.csv").stderr
+    replies = [call("run_sql", query="FROM t"), "Hi."]
+    assert "Note: t: read as cp1251" in ask(replies, "run", "Go.", "--data", "t.csv").stderr
 
 
 def test_graph_is_mermaid(thinkact):
