@@ -7,6 +7,7 @@ from langchain_core.tools import ToolException
 
 from thinkact.tools import file_tools
 from thinkact.tools.csv_text import without_formulas
+from thinkact.tools.workdir import Workdir
 
 
 @pytest.fixture
@@ -90,3 +91,9 @@ def test_text_that_would_spoil_a_file_is_refused(append, tmp_path, name, text, a
     with pytest.raises(ToolException, match=advice):
         append(name, text)
     assert set(tmp_path.iterdir()) == before
+
+
+def test_a_file_that_is_still_being_saved_is_not_listed(tmp_path):
+    with Workdir(tmp_path / "out").write_whole("a.csv") as draft:
+        draft.write_text("half")
+        assert file_tools(tmp_path / "out")[2].invoke({}) == "The folder is empty."

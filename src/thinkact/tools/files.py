@@ -88,7 +88,8 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
 
 
 def _is_reachable(work: Workdir, entry: Path) -> bool:
-    return entry.exists() and entry.resolve().is_relative_to(work.root)
+    is_unfinished = entry.match(".*.partial.*")  # See `Workdir.write_whole`.
+    return not is_unfinished and entry.exists() and entry.resolve().is_relative_to(work.root)
 
 
 def _describe(path: Path) -> str:
