@@ -4,18 +4,18 @@ import re
 
 import duckdb
 
-from thinkact.text import counted, one_line
-from thinkact.tools.sql.catalog import Column, LeftOutRow, Reading, TableSchema, identifier, quoted
+from thinkact.tools.sql.catalog import Column, TableSchema, identifier, quoted
 from thinkact.tools.sql.files.column_types import ColumnPlan, TypeInference, has_value
 from thinkact.tools.sql.files.dates import may_be_day_numbers
-from thinkact.tools.sql.files.non_data_rows import drop_unlabelled_total, non_data_text
+from thinkact.tools.sql.files.draft import Draft, is_among, listed
+from thinkact.tools.sql.files.fill_down import fill_down
+from thinkact.tools.sql.files.left_out_rows import LeftOutRows
+from thinkact.tools.sql.files.non_data_rows import MARK, mark_sql
 from thinkact.tools.sql.files.parsers import cleaned
 from thinkact.tools.sql.files.sheet import CATALOG, FileOptions, Sheet, distinct_names
 
 _SAMPLED_ROWS = 2048
 _EXAMPLES = 400
-_LISTED_ROWS = 100
-_NON_DATA = "__non_data__"
 _MISMATCH = "a cell does not fit the first rows"
 
 
@@ -25,19 +25,78 @@ class Conversion:
     ) -> None:
         self.database, self.name, self.sheet, self.options = database, name, sheet, options
         self._target = f"{CATALOG}.main.{identifier(name)}"
-        self._rows = f"(SELECT *, {non_data_text(sheet.names)} AS {_NON_DATA} FROM {sheet.source})"
+        self._names = list(sheet.names)
+        self._rows = f"(SELECT *, {mark_sql(sheet.names)} AS {MARK} FROM {sheet.source})"
 
     def run(self) -> TableSchema:
-        """Infer the types and create the table. Raises duckdb.Error for a malformed file."""
-        cells = ", ".join(f"{cleaned(f'c{at}')} AS c{at}" for at in range(len(self.sheet.names)))
-        records = f"(SELECT {cells} FROM {self._rows} WHERE {_NON_DATA} IS NULL)"
+        """Create the table of the sheet's records. Raises duckdb.Error for a malformed file."""
+        plans = self._create_typed()
+        draft = Draft(self.database, self._target)
+        left_out = LeftOutRows(draft, self.sheet)
+        reading = left_out.reading()
+        # A label such as "All years" among the years must not decide their type.
+        may_sway_types = draft.row_count < _SAMPLED_ROWS or any(plan.unparsed for plan in plans)
+        unforeseen = left_out.kinds.keys() - left_out.marked.keys()
+        kept = left_out.marked.keys() - left_out.kinds.keys()
+        if kept or left_out.groups.levels or (unforeseen and may_sway_types):
+            reading.notes += self._revise_rows(draft, left_out)
+            self.database.execute(f"DROP TABLE {self._target}")
+            plans = self._create_typed()
+        elif unforeseen:
+            self.database.execute(
+                f"UPDATE {self._target} SET {MARK} = '' WHERE {is_among(unforeseen)}"
+            )
+        self.database.execute(
+            f"DELETE FROM {self._target} WHERE {MARK} IS NOT NULL;"
+            f"ALTER TABLE {self._target} DROP {MARK}; DROP TABLE IF EXISTS temp.revisions"
+        )
+        records = Draft(self.database, self._target)
+        reading.rows = records.row_count
+        # JSON has no cells, and what it leaves out is missing.
+        if self.sheet.area.right:
+            reading.notes += fill_down(records)
+        self.sheet.warnings += reading.notes
+        table = self._describe(plans)
+        table.reading = reading
+        return table
+
+    def _revise_rows(self, draft: Draft, left_out: LeftOutRows) -> list[str]:
+        """Mark the rows as was decided, and give them their groups' names. Returns any notes."""
+        marks: list[str | None] = [None] * draft.row_count
+        empty = [at for (at,) in draft.select("rowid", f"{MARK} = ''")]
+        for at in [*empty, *left_out.kinds]:
+            marks[at] = ""
+        revisions = [f"{listed(marks, 'VARCHAR')} AS {MARK}"]
+        cells = [f"c{at}" for at in range(len(self._names))]
+        notes = []
+        for depth, level in enumerate(left_out.groups.levels):
+            revisions.append(f"{listed(level.by_row(draft.row_count), 'VARCHAR')} AS g{depth}")
+            name = draft.names[level.column]
+            if level.is_new or level.column >= len(self.sheet.names):
+                self._names = distinct_names([*self._names, f"{name.removesuffix('_text')}_group"])
+                cells.append(f"g{depth}")
+                name = self._names[-1]
+            else:
+                cells[level.column] = f"coalesce({cleaned(f'c{level.column}')}, g{depth})"
+            notes.append(f"{quoted(name)} names each row's group")
+        self.database.execute(f"CREATE TEMP TABLE revisions AS SELECT {', '.join(revisions)}")
+        named = ", ".join(f"{cell} AS c{at}" for at, cell in enumerate(cells))
+        self._rows = (
+            f"(SELECT {named}, {MARK} FROM {self.sheet.source} POSITIONAL JOIN temp.revisions)"
+        )
+        return notes
+
+    def _create_typed(self) -> list[ColumnPlan]:
+        """Infer the types from the rows that have no mark, and create the table of all rows."""
+        cells = ", ".join(f"{cleaned(f'c{at}')} AS c{at}" for at in range(len(self._names)))
+        records = f"(SELECT {cells} FROM {self._rows} WHERE {MARK} IS NULL)"
         self.database.execute(
             f"CREATE OR REPLACE TEMP TABLE head AS FROM {records} LIMIT {_SAMPLED_ROWS}"
         )
         head = self.database.execute("FROM temp.head").fetchall()
         plans = [
             ColumnPlan(name, f"c{at}", _examples([row[at] for row in head]))
-            for at, name in enumerate(self.sheet.names)
+            for at, name in enumerate(self._names)
         ]
         TypeInference(self.database, "temp.head", self.sheet, self.options).run(plans)
         if len(head) < _SAMPLED_ROWS:
@@ -47,10 +106,7 @@ class Conversion:
             TypeInference(self.database, records, self.sheet, self.options).run(plans)
             self._create(plans)
         self.database.execute("DROP TABLE temp.head")
-        reading = self._drop_non_data_rows()
-        table = self._describe(plans)
-        table.reading = reading
-        return table
+        return plans
 
     def _created_in_one_pass(self, plans: list[ColumnPlan]) -> bool:
         """Create the table with the types of the first rows. False if a later cell does not fit."""
@@ -85,28 +141,9 @@ class Conversion:
         named = zip(selected, map(identifier, _column_names(plans)), strict=True)
         self.database.execute(
             f"CREATE TABLE {self._target} AS SELECT "
-            f"{', '.join(f'{value} AS {name}' for value, name in named)}, {_NON_DATA} "
+            f"{', '.join(f'{value} AS {name}' for value, name in named)}, {MARK} "
             f"FROM {self._rows}"
         )
-
-    def _drop_non_data_rows(self) -> Reading:
-        found = self.database.execute(
-            f"SELECT rowid, {_NON_DATA} FROM {self._target} WHERE {_NON_DATA} != '' ORDER BY rowid"
-        ).fetchall()
-        self.database.execute(
-            f"DELETE FROM {self._target} WHERE {_NON_DATA} IS NOT NULL;"
-            f"ALTER TABLE {self._target} DROP {_NON_DATA}"
-        )
-        drop_unlabelled_total(self.database, self._target)
-        ((rows,),) = self.database.execute(f"SELECT count(*) FROM {self._target}").fetchall()
-        reading = Reading(rows=rows, left_out_count=len(found))
-        if found:
-            numbers = self.sheet.row_numbers() if self.sheet.row_numbers else None
-            for at, text in found[:_LISTED_ROWS]:
-                number = numbers[at] if numbers else self.sheet.first_row + at + 1
-                reading.left_out.append(LeftOutRow(number, "a total or a note", one_line(text, 80)))
-            reading.notes.append(f"left out {counted(len(found), 'row')} of totals or notes")
-        return reading
 
     def _describe(self, plans: list[ColumnPlan]) -> TableSchema:
         names = _column_names(plans)
@@ -138,9 +175,7 @@ def _value_sql(plan: ColumnPlan, must_fit: bool) -> str:
     # Most cells can be read as they stand, which spares cleaning them.
     attempts = [plan.parser.parse(plan.cell), plan.parser.parse(clean)] if plan.parser else [clean]
     if must_fit and (plan.parser or not plan.examples):
-        check = (
-            f"CASE WHEN {_NON_DATA} IS NULL AND {has_value(clean)} THEN error('{_MISMATCH}') END"
-        )
+        check = f"CASE WHEN {MARK} IS NULL AND {has_value(clean)} THEN error('{_MISMATCH}') END"
         attempts.insert(len(attempts) if plan.parser else 0, check)
     return f"coalesce({', '.join(attempts)})"
 

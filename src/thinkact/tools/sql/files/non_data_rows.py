@@ -1,29 +1,40 @@
-"""Rows that are not records: totals, footnotes, ruled lines and the header again."""
+"""What a row's own text says: that it is empty, a footnote, the header again, or named a total."""
 
 from collections.abc import Sequence
 
-from duckdb import DuckDBPyConnection
-
-from thinkact.tools.sql.catalog import identifier
 from thinkact.tools.sql.files.header import RULED_LINE
 from thinkact.tools.sql.files.parsers import SPACES, cleaned, literal, matches
 
-_TOTAL = (
-    r"(?i)(?:(?:grand |sub-? ?)?totals?|sum|(?:общий |под)?итого?|всего|合 *计|总 *计|小 *计|汇总)"
-    r"(?: *[:：(].*| (?:for|по|за) .*)?|.+ (?:sub)?total:?|.+ 汇总"
+MARK = "__non_data__"
+"""A column that is NULL for a record, '' for an empty row, or else a kind and the row's text."""
+HEADER, NOTE, TOTAL = "h", "n", "t"
+
+TOTAL_WORDS = (
+    r"(?:(?:grand|sub|sous)[- ]?)?tota(?:ls?|le|al|lt|ux|les)|sum|(?:zwischen|gesamt)?summe"
+    r"|(?:ins)?gesamt|(?:gesamt)?ergebnis|razem|ogółem|celkem|összesen|yhteensä|toplam|jumlah"
+    r"|(?:общий |под|промежуточный )?итого?|всего|всього|разом|σύνολο"
+    r"|المجموع|الإجمالي|합계|소계|총계"
 )
+UNSPACED_TOTAL_WORDS = r"[合总總小] *[计計]|汇总|総計|集計"
+"""In scripts that put no space between words."""
+TOTAL_LABEL_PATTERN = (
+    rf"(?i)(?:{TOTAL_WORDS}|{UNSPACED_TOTAL_WORDS})(?: *[:：(].*| (?:for|по|за|général|general).*)?"
+)
+_BREAK = r"[\x00-@\[-`{-~\x{a0}–—]"
+TOTAL_WORD_PATTERN = rf"(?:^|{_BREAK})(?i:{TOTAL_WORDS})(?:{_BREAK}|$)|{UNSPACED_TOTAL_WORDS}"
 _FOOTNOTE = (
     r"(?is)(?:sources?|notes?|источник|примечани[ея]|注|备注|数据来源) *[:：].*|[*#] .*"
     r"|(?:generated|exported|printed|сформировано?) .*|\(?\d+ (?:rows?|records?).*"
 )
 
 
-def non_data_text(names: Sequence[str]) -> str:
-    """SQL that is NULL for a record, '' for a row to drop silently, or a total's or note's text."""
+def mark_sql(names: Sequence[str]) -> str:
+    """SQL for MARK. A row marked TOTAL is only kept from deciding the columns' types."""
     if len(names) == 1:
         cell = cleaned("c0")
         return f"CASE WHEN {cell} IS NULL OR {matches(cell, RULED_LINE)} THEN '' END"
-    suspect = f"[{SPACES}]*(?:{_TOTAL}|{_FOOTNOTE}|{RULED_LINE})?[{SPACES}]*"
+    marked = f"{TOTAL_LABEL_PATTERN}|{_FOOTNOTE}|{RULED_LINE}"
+    suspect = f"[{SPACES}]*(?:{marked})?[{SPACES}]*"
     is_plainly_a_record = f"c0 != {literal(names[0])} AND NOT {matches('c0', suspect)}"
     # The cells are named once, in a list: DuckDB sets memory aside for each use of a column.
     listed = ", ".join(f"c{at}" for at in range(len(names)))
@@ -35,33 +46,14 @@ def non_data_text(names: Sequence[str]) -> str:
     only_numbers = matches(
         rest, r"(?:[^\pL]|\d[eE]|руб|元)*\d(?:[^\pL]|руб|元)*|(?: #NOT CALCULATED)+"
     )
+    is_header = f"cells[1] = {literal(names[0])} AND cells[2] = {literal(names[1])}"
     verdict = f"""CASE
         WHEN {first} IS NULL THEN ''
-        WHEN cells[1] = {literal(names[0])} AND cells[2] = {literal(names[1])} THEN ''
-        WHEN NOT {matches(first, f"{_TOTAL}|{_FOOTNOTE}|{RULED_LINE}")} THEN NULL
+        WHEN {is_header} THEN '{HEADER}' || {whole}
+        WHEN NOT {matches(first, marked)} THEN NULL
         WHEN {matches(whole, RULED_LINE)} THEN ''
-        WHEN {matches(first, _TOTAL)} AND {only_numbers} THEN {whole}
-        WHEN {matches(first, _FOOTNOTE)} AND {rest} = '' THEN {whole}
+        WHEN {matches(first, TOTAL_LABEL_PATTERN)} AND {only_numbers} THEN '{TOTAL}' || {whole}
+        WHEN {matches(first, _FOOTNOTE)} AND {rest} = '' THEN '{NOTE}' || {whole}
     END"""
     judged = f"list_transform([{cells}], lambda cells: {verdict})[1]"
     return f"CASE WHEN {is_plainly_a_record} THEN NULL ELSE {judged} END"
-
-
-def drop_unlabelled_total(database: DuckDBPyConnection, table: str) -> str | None:
-    """Remove a last row that has only numbers, each the sum of its column. Returns its text."""
-    last = f"(SELECT max(rowid) FROM {table})"
-    found = database.execute(f"SELECT * FROM {table} WHERE rowid = {last}")
-    names = [column[0] for column in found.description]
-    cells = zip(names, found.fetchone() or (), strict=False)
-    values = {name: value for name, value in cells if value is not None}
-    only_numbers = all(type(value) in (int, float) for value in values.values())
-    if not values or not only_numbers or names[0] in values:
-        return None
-    sums = " AND ".join(
-        f"abs(sum({identifier(name)}) - {value!r}) < 0.006" for name, value in values.items()
-    )
-    check = f"SELECT count(*) > 1 AND {sums} FROM {table} WHERE rowid < {last}"
-    if not database.execute(check).fetchall()[0][0]:
-        return None
-    database.execute(f"DELETE FROM {table} WHERE rowid = {last}")
-    return " ".join(map(str, values.values()))
