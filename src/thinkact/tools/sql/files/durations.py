@@ -79,6 +79,9 @@ def time_parsers(name: str, examples: Sequence[str]) -> list[Parser]:
 def _duration_parser(forms: list[str], unit: str, two_parts: str) -> Parser:
     """Make a parser for any of the forms. `two_parts` is an example such as 3:45, if any."""
     attempts = [f"WHEN {CELL} = '0' THEN 0"]
+    if _CLOCK in forms:  # DuckDB reads the usual form itself, many times faster.
+        usual = matches(CELL, r"\d{1,6}:[0-5]\d(?::[0-5]\d)?")
+        attempts.insert(0, f"WHEN {usual} THEN epoch(TRY_CAST({CELL} AS INTERVAL))")
     for form in forms:
         pattern = literal(f"^{_SIGN}{form}$")
         parts = f"regexp_extract({CELL}, {pattern}, ['d', 'h', 'm', 's'])"
