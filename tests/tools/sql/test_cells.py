@@ -172,6 +172,16 @@ def test_the_schema_shows_how_a_list_joins(tmp_path):
     assert "11" in run_sql.invoke("SELECT sum(n) FROM t JOIN t_lines USING (t_row) WHERE id = 8")
 
 
+def test_a_document_of_lists_is_a_table_for_each(load):
+    tables, _ = load("t.json", '{"shops": [{"id": 1}], "sales": [{"shop": 1, "n": 5}]}')
+    assert tables == {"t_shops": [("id",), (1,)], "t_sales": [("shop", "n"), (1, 5)]}
+
+
+def test_names_may_be_quoted_as_codes_are(load):
+    tables, _ = load("t.csv", '="code",="n"\n="007",5\n')
+    assert tables == {"t": [("code", "n"), ("007", 5)]}
+
+
 def test_records_under_their_keys(load):
     tables, _ = load("t.json", '{"a1": {"n": 5}, "a2": {"n": 7}}')
     assert tables == {"t": [("key", "n"), ("a1", 5), ("a2", 7)]}

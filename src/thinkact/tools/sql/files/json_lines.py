@@ -32,18 +32,24 @@ def read_json(path: Path, options: FileOptions, scratch: Path) -> dict[str, Shee
     """Read the records, and each list of objects in them, by the name for its table."""
     warnings: list[str] = []
     titles: list[str] = []
-    shape = Shape()
+    shape, count = Shape(), 0
     with open_text(path, options, warnings) as file, ExitStack() as stack:
         for record in _records(file, path, titles):
             shape.add(record)
+            count += 1
         if not shape.fields:
             raise BadFile("it is empty")
         root = plan_tables(shape)
+        only_wraps_lists = count == 1 and not root.columns
+        for child in root.children.values() if only_wraps_lists else ():
+            child.parent = None
         files = {table: stack.enter_context(new_file(scratch)) for table in root.with_descendants()}
         writers = {table: csv.writer(files[table], lineterminator="\n") for table in files}
         for record in _records(file, path, []):
             for table, row in root.rows(record):
                 writers[table].writerow(row)
+    if only_wraps_lists:
+        del files[root]
     sheets = {}
     for table, written in files.items():
         sheet = sheets[_name(table, path)] = _sheet(table, path)

@@ -154,6 +154,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     """Name the blank columns and number the repeated ones, ignoring case as SQL does."""
     taken: dict[str, str] = {}
     for position, wanted in enumerate(names, 1):
+        wanted = wanted[2:-1] if wanted.startswith('="') and wanted.endswith('"') else wanted
         name = base = " ".join(wanted.replace("\0", "").split()) or f"column{position}"
         copies = 1
         while name.casefold() in taken:
