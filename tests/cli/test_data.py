@@ -87,6 +87,14 @@ def test_the_command_honours_the_settings(thinkact):
     assert "matches none of the data files (did you mean 'parcels.csv'?)" in ran.stderr
 
 
+def test_the_user_has_the_last_word_on_rows(thinkact):
+    Path("thinkact.toml").write_text(
+        '[[files]]\nfile = "turnover.csv"\nleave_out = [4]\nkeep = [34]'
+    )
+    [table] = thinkact("data", "turnover.csv", "--json").json["sources"][0]["tables"]
+    assert (table["rows"], [row["row"] for row in table["left_out"]]) == (30, [4])
+
+
 def test_overrules_stay_with_a_thread_that_resumes_elsewhere(tmp_path, monkeypatch):
     Path("thinkact.toml").write_text('[[files]]\nfile = "./clean.csv"\nrange = "A1:B2"\n')
     stored = Settings.load({"data": ["clean.csv"]}).for_thread()

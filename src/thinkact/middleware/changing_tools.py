@@ -3,7 +3,7 @@
 from thinkact import flow
 from thinkact.flow import Flow
 from thinkact.middleware.base import CallModel, Middleware, Request, Response
-from thinkact.tool_calls.declaration import ChangingTool
+from thinkact.tool_calls.changing_tool import ChangingTool
 
 
 class RefreshDescriptions(Middleware):

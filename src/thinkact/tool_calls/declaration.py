@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, get_args, get_type_hints, overload
 
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as langchain_tool
-from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, create_model
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, create_model
 
 from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse, Kind
@@ -236,29 +236,6 @@ def omitted_if_empty(declared: BaseTool) -> Collection[str]:
     """The optional arguments that are no part of a call, or of its approval, while empty."""
     names: Collection[str] = _metadata(declared).get("omitted_if_empty", ())
     return names
-
-
-Described = tuple[str, dict[str, Any]]
-"""A tool's description, and the details that `in_language` takes."""
-
-
-class ChangingTool(StructuredTool):
-    """A tool whose description follows its data. An agent refreshes it before each model call."""
-
-    describe: Callable[[], Described] = Field(exclude=True, repr=False)
-    last_description: str = Field(exclude=True, repr=False)
-
-    @classmethod
-    def of(cls, made: BaseTool, describe: Callable[[], Described]) -> "ChangingTool":
-        # In a function, so that a deep copy of the tool shares the data and does not copy it.
-        return cls(**dict(made), describe=lambda: describe(), last_description=made.description)
-
-    def refresh(self) -> None:
-        description, details = self.describe()
-        self.metadata = {**_metadata(self), **details}
-        # A description that the user has put in its place stays.
-        if self.description == self.last_description != description:
-            self.description = self.last_description = description
 
 
 def timeout_of(declared: BaseTool | None, default: float) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from thinkact.prompts import load_prompts
 from thinkact.text import one_line
-from thinkact.tool_calls.declaration import Described
+from thinkact.tool_calls.changing_tool import Described
 from thinkact.tools.sql.catalog import ChangingSource, Source, TableSchema
 from thinkact.tools.sql.result_notes import as_notes
 from thinkact.tools.sql.schema_summary import (

@@ -11,7 +11,8 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.errors import SetupError
 from thinkact.resources import works_on
 from thinkact.text import counted
-from thinkact.tool_calls.declaration import ChangingTool, in_language, tool
+from thinkact.tool_calls.changing_tool import ChangingTool
+from thinkact.tool_calls.declaration import in_language, tool
 from thinkact.tools.sql.catalog import ChangingSource, Database, QueryFailed, Source
 from thinkact.tools.sql.description import Description
 from thinkact.tools.sql.error_messages import explain_error
