@@ -108,13 +108,14 @@ class SumSearch:
         is_mixed = (negatives > 0) & (negatives < terms)
         bits += np.log2(np.maximum(terms, 2) / 2) * np.where(is_mixed, -0.5, 1)
         bits = np.where(counts, np.clip(bits, 0, self.figures.max_bits[total]), np.inf)
-        # An amount and its tax add up whenever the quantity does: only the weakest of them counts.
-        share = np.divide(last, value, out=np.full_like(value, np.nan), where=value * last != 0)
+        # An amount and its tax add up whenever the quantity does. So a column counts for nothing
+        # if one with fewer bits foretells it to the last digit.
         order = np.argsort(bits, axis=1)
-        bits, share = (np.take_along_axis(array, order, axis=1) for array in (bits, share))
+        bits, value, last = (np.take_along_axis(a, order, axis=1) for a in (bits, value, last))
+        share = np.divide(last, value, out=np.full_like(value, np.nan), where=value * last != 0)
         for column in range(1, bits.shape[1]):
-            is_same = np.abs(share[:, :column] / share[:, column, None] - 1) < 0.005
-            bits[is_same.any(axis=1), column] = 0
+            foretold = share[:, :column] * value[:, column, None]
+            bits[(np.abs(foretold - last[:, column, None]) <= 1).any(axis=1), column] = 0
         summed: Floats = np.where(np.isinf(bits), 0, bits).sum(axis=1)
         return summed
 
