@@ -17,7 +17,7 @@ _FOR_LARGE_FILES = "Have the agent search it (--docs) or query it (--data) inste
 
 
 def attach(path: str | os.PathLike[str]) -> Block:
-    """Read an image, a PDF or a text file into a standard content block, for a message."""
+    """Read an image or a text, PDF, Word or PowerPoint file into a message's content block."""
     file = Path(path)
     try:
         with file.expanduser().open("rb") as stream:
