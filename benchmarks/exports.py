@@ -1,5 +1,5 @@
-"""How long a large result takes to become a CSV, against DuckDB's own COPY, and in how much memory
-one becomes a workbook.
+"""How long `save_table` takes to write a large CSV, against DuckDB's own COPY, and in how much
+memory it writes a workbook.
 
 python benchmarks/exports.py [CSV_ROWS [XLSX_ROWS]]
 """
@@ -17,10 +17,9 @@ from pathlib import Path
 import duckdb
 import psutil
 from data_files import ROWS
+from langchain_core.tools import BaseTool
 
-from thinkact.tools.sql.catalog import Source
-from thinkact.tools.sql.files.sheet import FileOptions
-from thinkact.tools.sql.sources import open_sources
+from thinkact.tools import sql_tools
 
 RUNS = 7
 
@@ -49,31 +48,37 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     return time.perf_counter() - started, used() - before
 
 
-def compare_csv(source: Source, folder: Path) -> None:
+def compare_csv(save_table: BaseTool, folder: Path) -> None:
     def own_copy() -> None:
         with duckdb.connect(folder / "own.duckdb", read_only=True) as duck:
             duck.execute(f"SET enable_progress_bar = false; COPY t TO '{folder}/own.csv'")
 
-    def export() -> None:
-        source.export("SELECT * FROM t", folder / "out.csv", 30)
+    def save() -> None:
+        save_table.invoke({"query": "SELECT * FROM t", "filepath": "saved.csv"})
 
-    runs = [(*timed(own_copy), *timed(export)) for _ in range(RUNS)]
+    runs = []
+    for _ in range(RUNS):
+        runs.append((*timed(own_copy), *timed(save)))
+        for name in ("own.csv", "saved.csv"):
+            (folder / name).unlink()
     own, own_cpu, ours, our_cpu = map(statistics.median, zip(*runs, strict=True))
     print(f"csv   duckdb   {own:6.2f} s, CPU {own_cpu:5.2f} s")
     print(f"csv   thinkact {ours:6.2f} s, CPU {our_cpu:5.2f} s")
     print(f"csv   ratio    {ours / own:6.2f}        {our_cpu / own_cpu:5.2f}")
 
 
-def measure_workbook(source: Source, folder: Path, rows: int) -> None:
+def measure_workbook(save_table: BaseTool, rows: int) -> None:
     peaks, started = [0.0, 0.0, 0.0], time.perf_counter()
     with ThreadPoolExecutor() as pool:
-        export = pool.submit(source.export, f"FROM t LIMIT {rows}", folder / "out.xlsx", 30)
-        while not export.done():
+        arguments = {"query": f"SELECT * FROM t LIMIT {rows}", "filepath": "saved.xlsx"}
+        saving = pool.submit(save_table.invoke, arguments)
+        while not saving.done():
             with suppress(psutil.Error):  # A worker has just ended.
                 caller, *workers = (process.memory_info().rss / 1e6 for process in processes())
                 peaks = list(map(max, peaks, (caller, sum(workers), caller + sum(workers))))
             time.sleep(0.05)
-    print(f"xlsx  {export.result():,} rows in {time.perf_counter() - started:.1f} s")
+    saving.result()  # Raises its error, if it failed.
+    print(f"xlsx  {rows:,} rows in {time.perf_counter() - started:.1f} s")
     print("xlsx  peak MB: caller {:.0f}, worker {:.0f}, together {:.0f}".format(*peaks))
 
 
@@ -82,11 +87,9 @@ def main(csv_rows: int = 1_000_000, xlsx_rows: int = 500_000) -> None:
         folder = Path(name)
         with ProcessPoolExecutor(1, get_context("spawn")) as elsewhere:
             elsewhere.submit(write_tables, folder, max(csv_rows, xlsx_rows)).result()
-        source, _ = open_sources([folder / "t.parquet"], FileOptions())
-        measure_workbook(
-            source, folder, xlsx_rows
-        )  # First, before DuckDB's COPY takes memory here.
-        compare_csv(source, folder)
+        _, save_table, _ = sql_tools(folder / "t.parquet", workdir=folder)
+        measure_workbook(save_table, xlsx_rows)  # First, before DuckDB's COPY takes memory here.
+        compare_csv(save_table, folder)
 
 
 if __name__ == "__main__":
