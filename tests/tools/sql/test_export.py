@@ -248,3 +248,24 @@ def test_a_pivot_opens_no_way_to_write(duck, tmp_path):
         with pytest.raises(QueryFailed, match=r"read-only|one statement"):
             duck.export(statement, path, 30)
     assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "json_execute_serialized_sql(json_serialize_sql($a${}$a$))",
+        'main."JSON_execute_serialized_sql" /* */ (json_serialize_sql($a${}$a$))',
+        "query('FROM json_execute' || $b$_serialized_sql(json_serialize_sql($a${}$a$))$b$)",
+    ],
+)
+def test_a_statement_inside_text_cannot_write_to_the_saved_file(duck, tmp_path, call):
+    path = tmp_path / "out.csv"
+    copy = f"WITH c AS (COPY (SELECT '=1+1') TO '{path}' (USE_TMP_FILE false)) SELECT 1"
+    with pytest.raises(QueryFailed, match="could do more than read"):
+        duck.export(f"FROM {call.format(copy)}", path, 30)
+    assert not path.exists()
+
+
+def test_a_column_may_be_named_query(duck):
+    query = "WITH query AS (SELECT 'query(' AS query) SELECT max(query) FROM query"
+    assert duck.read(query, 1, 30).rows == [("query(",)]

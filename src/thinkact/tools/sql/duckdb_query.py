@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import duckdb
 
+from thinkact.prompts import load_prompts
 from thinkact.tools.formulas import FORMULA_START, SIGNED_NUMBER
 from thinkact.tools.sql.catalog import QueryFailed
 from thinkact.tools.sql.export import CSV_LINE_END, CsvExport, csv_header
@@ -14,8 +15,10 @@ from thinkact.tools.sql.files.parsers import literal
 T = TypeVar("T")
 
 _READ_ONLY = "the database is read-only"
-_WORD = re.compile(rb"\w+|.")
+_WORD = re.compile(rb'"\w+"|\w+|.')
 _COPY_IN_WITH = re.compile(rb"\b(AS|MATERIALIZED)( \()+ COPY\b")
+# These run a statement that is given as text, where no check here can see it.
+_RUNS_TEXT = re.compile(rb'\b(QUERY|JSON_EXECUTE_SERIALIZED_SQL)"? \(')
 _NESTED_TYPES = {"list", "array", "struct", "map", "tuple"}
 _NEVER_FORMULAS = {
     *("tinyint", "smallint", "integer", "bigint", "hugeint", "decimal", "boolean", "uuid"),
@@ -63,8 +66,12 @@ def _as_subquery(duck: duckdb.DuckDBPyConnection, query: str) -> str:
         duck.extract_statements(f"FROM {subquery}")
     except duckdb.ParserException:
         raise QueryFailed(_READ_ONLY) from None
-    if _COPY_IN_WITH.search(b" ".join(words)):
+    outline = b" ".join(words)
+    if _COPY_IN_WITH.search(outline):
         raise QueryFailed(_READ_ONLY)
+    if call := _RUNS_TEXT.search(outline):
+        name = call[1].decode().lower()
+        raise QueryFailed(load_prompts("sql")["refused_function"].format(name=name))
     return subquery
 
 
