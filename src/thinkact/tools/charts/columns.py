@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
+from itertools import permutations
 from typing import Any
 
 from langchain_core.tools import ToolException
@@ -68,7 +68,7 @@ def roles_of(kind: str, columns: list[Column]) -> Roles:
     labels, values = _labels_and_values(columns)
     if kind == "scatter":
         return _scatter_roles(columns, labels, values)
-    for year, part in pairwise(labels):
+    for year, part in permutations(labels, 2):
         if form := _period_format(year, part):
             periods = Column(part.name, list(map(form.format, year.labels, part.labels)))
             labels = [periods, *(column for column in labels if column not in (year, part))]
