@@ -47,6 +47,16 @@ def test_a_failure_leaves_nothing(work):
     assert contents(work) == {}
 
 
+def test_a_save_removes_only_the_drafts_that_were_abandoned(work):
+    abandoned, in_progress = (f".{digit * 32}.partial.csv" for digit in "01")
+    for name in (abandoned, in_progress, ".mine.partial.csv"):
+        (work.root / name).write_text("old")
+        if name != in_progress:
+            os.utime(work.root / name, (0, 0))
+    write(work, "a.csv")
+    assert contents(work).keys() == {in_progress, ".mine.partial.csv", "a.csv"}
+
+
 def test_a_file_is_not_overwritten_and_a_free_name_is_offered(work):
     for name in ("a.csv", "a-2.csv"):
         (work.root / name).write_text("old")

@@ -19,7 +19,7 @@ from thinkact.tools.artifacts import FileArtifact
 from thinkact.tools.csv_text import without_formulas
 from thinkact.tools.encodings import encoding_of
 from thinkact.tools.paging import read_page
-from thinkact.tools.workdir import Workdir
+from thinkact.tools.workdir import Workdir, is_draft
 
 _BLOCK_CHARS = 1 << 20
 _DELIMITED_SUFFIXES = (".csv", ".tsv")
@@ -88,8 +88,7 @@ def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
 
 
 def _is_reachable(work: Workdir, entry: Path) -> bool:
-    is_unfinished = entry.match(".*.partial.*")  # See `Workdir.write_whole`.
-    return not is_unfinished and entry.exists() and entry.resolve().is_relative_to(work.root)
+    return not is_draft(entry) and entry.exists() and entry.resolve().is_relative_to(work.root)
 
 
 def _describe(path: Path) -> str:

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +22,9 @@ from thinkact.text import one_line
 MAX_ATTACHMENTS = 20
 # Encoded for mail, this stays under the 25 MB that the large providers take.
 MAX_ATTACHED_BYTES = 18_000_000
+_DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}\.partial(\.\w+)?")
+# Far longer than a save takes, as another process may be writing in the same folder.
+_ABANDONED_SECONDS = 24 * 3600
 
 
 class Workdir:
@@ -114,6 +119,7 @@ class Workdir:
         with self.confined(name) as path:
             self._check_may_write(name, path)  # Before the work, which may be long.
             path.parent.mkdir(parents=True, exist_ok=True)
+            _remove_abandoned_drafts(path.parent)
             draft = path.with_name(f".{uuid.uuid4().hex}.partial{Path(name).suffix}")
             try:
                 yield draft
@@ -141,6 +147,19 @@ class Workdir:
                 f"nothing was saved: {file['path']!r} exists, and nobody has approved overwriting "
                 f"it as it is now. Use another name, such as {self.name_of(free)!r}."
             )
+
+
+def is_draft(path: Path) -> bool:
+    """Whether it is a file that `write_whole` has not finished."""
+    return bool(_DRAFT_NAME.fullmatch(path.name))
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A process that is killed while it saves leaves its draft behind."""
+    for draft in filter(is_draft, folder.glob(".*.partial*")):
+        with suppress(OSError):
+            if time.time() - draft.lstat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()
 
 
 def _check_is_regular(path: Path, name: str) -> None:
