@@ -113,6 +113,9 @@ def test_bars_keep_the_querys_order_unless_it_is_an_accident(order, labels, expe
     [
         ("bar", "v", [(1,)], "has one column"),
         ("bar", "k,v", [("x", "y")], "needs a column of numbers"),
+        ("bar", "Year,v", [(2023, "5 EUR"), (2024, "7 EUR")], "'v' does not hold plain numbers"),
+        ("bar", "Month,v", [(1, "1,234.50"), (2, "20.00")], "'v' does not hold plain numbers"),
+        ("line", "Week,v", [(1, timedelta(hours=3))], "'v' does not hold plain numbers"),
         ("line", "k,v", [("x", None), ("y", None)], "every value is NULL"),
         ("bar", "k,v", [("x", 1), ("y", 2), ("x", 3)], "2 rows have the label 'x'.*GROUP BY"),
         ("line", "d,v", [("2024-01-05", 1), ("2024-01-05", 2)], "label '2024-01-05'"),

@@ -3,18 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import permutations
 from typing import Any
 
 from langchain_core.tools import ToolException
 
+from thinkact.text import one_line
 from thinkact.tools.charts.values import are_years, as_labels, as_positions, is_number
 
 MAX_SERIES = 10
 """More colours than this cannot be told apart."""
 
 _NUMBER_AS_TEXT = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+_FORMATTED_NUMBER = re.compile(r"(?=.*\d)(?=.*[,%$€£¥₽])[-+\d\s.,%$€£¥₽]+")
 _YEAR_NAME = re.compile(r"(?i)(\w+ )?(year|yr|год|年|年份|年度|jahr|année|año|ano|anno|rok)")
 _PERIOD_NAMES = {
     "{}-{:0>2}": re.compile(r"(?i)month|месяц|月|monat|mois|\bmes\b"),
@@ -40,6 +42,10 @@ class Column:
     def is_time(self) -> bool:
         is_dates = any(isinstance(place, datetime) for place in as_positions(self.cells))
         return is_dates or are_years(self.cells)
+
+    @property
+    def is_year(self) -> bool:
+        return bool(_YEAR_NAME.fullmatch(self.name)) and are_years(self.cells)
 
     @property
     def distinct(self) -> int:
@@ -88,6 +94,12 @@ def _labels_and_values(columns: list[Column]) -> tuple[list[Column], list[Column
     # SQLite's printf and Postgres's to_char give numbers as text.
     if values in ([], columns[:1]) and not are_years(last.cells) and _is_numbers_as_text(last):
         values = [last]
+    # Or else the label would be drawn as the value, since it is the only number.
+    if values == columns[:1] and (values[0].is_year or _is_formatted_amounts(last)):
+        raise ToolException(
+            f"the column {one_line(last.name, 60)!r} does not hold plain numbers. "
+            "Select the label, then a number that is not formatted as text, money or a time."
+        )
     if not values:
         raise ToolException(
             "a chart needs a column of numbers, and the query has none. "
@@ -96,11 +108,10 @@ def _labels_and_values(columns: list[Column]) -> tuple[list[Column], list[Column
     labels = [column for column in columns if column not in values] or [values.pop(0)]
     # A year, a month's number or an id labels a row although it is a number.
     while len(values) > 1 and (column := values[0]).is_whole:
-        is_year = _YEAR_NAME.fullmatch(column.name) and are_years(column.cells)
         leads = column is columns[0]
         tells_apart = _repeats(labels) and _repeats([column]) and not _repeats([*labels, column])
         follows_year = _repeats(labels) and _period_format(labels[-1], column)
-        if not (is_year or leads or tells_apart or follows_year):
+        if not (column.is_year or leads or tells_apart or follows_year):
             break
         labels = sorted([*labels, values.pop(0)], key=columns.index)
     return labels, values
@@ -108,6 +119,14 @@ def _labels_and_values(columns: list[Column]) -> tuple[list[Column], list[Column
 
 def _is_numbers_as_text(column: Column) -> bool:
     return all(_NUMBER_AS_TEXT.fullmatch(str(cell)) for cell in column.cells if cell is not None)
+
+
+def _is_formatted_amounts(column: Column) -> bool:
+    """Whether it has cells such as 1,234.50, $5 or a duration."""
+    return any(
+        isinstance(cell, timedelta) or _FORMATTED_NUMBER.fullmatch(str(cell))
+        for cell in column.cells
+    )
 
 
 def _repeats(columns: list[Column]) -> bool:
