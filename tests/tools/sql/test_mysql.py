@@ -70,6 +70,13 @@ def test_the_server_runs_the_query(server, database, scheme):
     ]
 
 
+def test_a_result_says_how_to_keep_the_zeros_of_a_padded_number(server):
+    script = "CREATE TABLE t (zip INT(5) ZEROFILL); INSERT INTO t VALUES (123)"
+    [run_sql] = sql_tools(server.url(server.new_database(script)))
+    assert "zip is ZEROFILL" in run_sql.invoke("SELECT * FROM t")
+    assert artifact_of(run_sql, query="SELECT CAST(zip AS CHAR) FROM t")["rows"] == [["00123"]]
+
+
 def test_mistakes_are_explained_in_sql_that_runs_there(server, database, source):
     [run_sql] = sql_tools(server.url(database))
     with pytest.raises(ToolException, match=r"The nearest: customers\.name"):

@@ -27,8 +27,9 @@ _OTHER_SYNTAX_MODES = {"NO_BACKSLASH_ESCAPES", "MSSQL", "ORACLE"}
 _WHOLE_RESULTS = "SET SESSION sql_select_limit = ~0, group_concat_max_len = 1073741824"
 _WHOLE_RECURSION = "SET SESSION max_recursive_iterations = 4294967295"
 _COLUMNS = """
-SELECT table_name, column_name, data_type, column_key = 'PRI' FROM information_schema.columns
-WHERE table_schema = DATABASE() ORDER BY table_name, ordinal_position"""
+SELECT table_name, column_name, data_type, column_key = 'PRI', LOCATE(' zerofill', column_type)
+FROM information_schema.columns WHERE table_schema = DATABASE()
+ORDER BY table_name, ordinal_position"""
 _FOREIGN_KEYS = """
 SELECT table_name, column_name, referenced_table_name, referenced_column_name,
     NULLIF(referenced_table_schema, table_schema)
@@ -39,6 +40,7 @@ _USERS_FUNCTIONS = (
     "AND routine_type = 'FUNCTION' AND routine_name IN %s"
 )
 _LOADED_FUNCTIONS = "SELECT name FROM mysql.func WHERE CONVERT(name USING utf8mb4) IN %s"
+_LOSES_ZEROS = "is ZEROFILL, and keeps its leading zeros only with CAST(... AS CHAR)"
 _ACCESS_DENIED = (1044, 1142)
 
 
@@ -66,8 +68,10 @@ class MySQL(SQLAlchemyDatabase):
         """SQLAlchemy's own way needs the right SHOW VIEW, which a reader's account often lacks."""
         tables: dict[str, dict[str, Column]] = {}
         with self._connection() as connection:
-            for table, name, kind, is_key in connection.exec_driver_sql(_COLUMNS):
-                tables.setdefault(table, {})[name] = Column(name, sql_type(kind), bool(is_key))
+            for table, name, kind, is_key, is_padded in connection.exec_driver_sql(_COLUMNS):
+                caveat = _LOSES_ZEROS if is_padded else ""
+                described = Column(name, sql_type(kind), bool(is_key), caveat=caveat)
+                tables.setdefault(table, {})[name] = described
             for table, name, *target in connection.exec_driver_sql(_FOREIGN_KEYS):
                 if column := tables.get(table, {}).get(name):
                     column.refer_to(*target)
