@@ -57,7 +57,7 @@ def test_a_table_is_saved_and_mailed_and_a_change_is_asked_about(run, thinkact, 
     REPORT.write_bytes(b"changed")
     ran = approve(thinkact, ran)
     assert (ran.code, smtp.mails) == (3, [])
-    assert "'report.csv' is not as it was shown" in ran.stderr
+    assert "'report.csv' was not shown as it is now" in ran.stderr
     assert (approve(thinkact, ran).code, attached(smtp)) == (0, [b"changed"])
 
 

@@ -61,7 +61,7 @@ def test_a_file_that_changed_since_the_question_is_asked_about_again(mailer, sha
     first = mailer.questions
     mailer.put("old.csv", "two")
     assert files(mailer.decide()) == attaching("two")
-    assert "'old.csv' is not as it was shown" in caplog.text
+    assert "'old.csv' was not shown as it is now" in caplog.text
     mailer.questions = first
     assert (files(mailer.decide()), mailer.mailed) == (attaching("two"), [])
     assert (mailer.decide(), mailer.mailed) == ([], [{"old.csv": "two"}])

@@ -81,7 +81,7 @@ class CallFiles:
             return self._refuse(ToolException(TEXTS["files_changed"].format(paths=changed)))
         entry.files = files
         if changed:
-            log.warning("%s waits again: %s is not as it was shown.", entry.tool, changed)
+            log.warning("%s waits again: %s was not shown as it is now.", entry.tool, changed)
             entry.status = "waiting"
             invocation.ledger.record(entry)
         return None
