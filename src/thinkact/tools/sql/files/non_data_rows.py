@@ -35,7 +35,10 @@ def mark_sql(names: Sequence[str]) -> str:
         return f"CASE WHEN {cell} IS NULL OR {matches(cell, RULED_LINE)} THEN '' END"
     marked = f"{TOTAL_LABEL_PATTERN}|{_FOOTNOTE}|{RULED_LINE}"
     suspect = f"[{SPACES}]*(?:{marked})?[{SPACES}]*"
-    is_plainly_a_record = f"c0 != {literal(names[0])} AND NOT {matches('c0', suspect)}"
+    # Most long tables begin with an id or a date, which is quicker to tell without a pattern.
+    is_id = "c0 >= '0' AND c0 < ':' AND NOT contains(c0, ' ')"
+    is_no_label = f"CASE WHEN {is_id} THEN true ELSE NOT {matches('c0', suspect)} END"
+    is_plainly_a_record = f"c0 != {literal(names[0])} AND {is_no_label}"
     # The cells are named once, in a list: DuckDB sets memory aside for each use of a column.
     listed = ", ".join(f"c{at}" for at in range(len(names)))
     cells = f"list_transform([{listed}], lambda cell: {cleaned('cell')})"
