@@ -176,6 +176,11 @@ def test_a_group_keeps_its_name(text, first_row, read):
     assert all(None not in row for row in rows)
 
 
+def test_amounts_are_not_taken_for_names(read):
+    _, rows = read("a,k,n / x,417,#REF! / y,86,2 / Total,503,9 / z,52,4 / v,911,6 / Total,963,10")
+    assert rows[-1] == ("v", 911, 6, "6")
+
+
 def test_the_user_overrules_by_the_numbers_of_the_rows(read):
     text = "a,n / x,417 / y,86 / Total,503 / junk,?! / Source: us,"
     numbers = {"row_numbers": lambda: [3, 4, 6, 7, 9]}

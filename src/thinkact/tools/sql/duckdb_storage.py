@@ -31,6 +31,8 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "max_temp_directory_size": "50GB",
+    # Compressing text takes a third of the time to load a file, and the tables are temporary.
+    "disabled_compression_methods": "dict_fsst",
     # Each takes memory of its own.
     "threads": min(os.cpu_count() or 1, 4),
 }

@@ -7,7 +7,7 @@ import duckdb
 from thinkact.tools.sql.catalog import Column, TableSchema, identifier, quoted
 from thinkact.tools.sql.files.column_types import ColumnPlan, TypeInference, has_value
 from thinkact.tools.sql.files.dates import may_be_day_numbers
-from thinkact.tools.sql.files.draft import Draft, is_among, listed
+from thinkact.tools.sql.files.draft import Draft, create_text_table, is_among
 from thinkact.tools.sql.files.fill_down import fill_down
 from thinkact.tools.sql.files.left_out_rows import LeftOutRows
 from thinkact.tools.sql.files.non_data_rows import MARK, mark_sql
@@ -66,11 +66,11 @@ class Conversion:
         empty = [at for (at,) in draft.select("rowid", f"{MARK} = ''")]
         for at in [*empty, *left_out.kinds]:
             marks[at] = ""
-        revisions = [f"{listed(marks, 'VARCHAR')} AS {MARK}"]
+        revisions = {MARK: marks}
         cells = [f"c{at}" for at in range(len(self._names))]
         notes = []
         for depth, level in enumerate(left_out.groups.levels):
-            revisions.append(f"{listed(level.by_row(draft.row_count), 'VARCHAR')} AS g{depth}")
+            revisions[f"g{depth}"] = level.by_row(draft.row_count)
             name = draft.names[level.column]
             if level.is_new or level.column >= len(self.sheet.names):
                 self._names = distinct_names([*self._names, f"{name.removesuffix('_text')}_group"])
@@ -79,7 +79,7 @@ class Conversion:
             else:
                 cells[level.column] = f"coalesce({cleaned(f'c{level.column}')}, g{depth})"
             notes.append(f"{quoted(name)} names each row's group")
-        self.database.execute(f"CREATE TEMP TABLE revisions AS SELECT {', '.join(revisions)}")
+        create_text_table(self.database, "revisions", revisions)
         named = ", ".join(f"{cell} AS c{at}" for at, cell in enumerate(cells))
         self._rows = (
             f"(SELECT {named}, {MARK} FROM {self.sheet.source} POSITIONAL JOIN temp.revisions)"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -13,6 +13,7 @@ from thinkact.tools.sql.files.parsers import literal
 
 HAS_CELLS = f"({MARK} IS NULL OR starts_with({MARK}, '{TOTAL}'))"
 """SQL that is true for a record or a total."""
+_ROWS_PER_INSERT = 50_000
 
 
 class Draft:
@@ -38,10 +39,21 @@ class Draft:
         return self.database.execute(query).fetchall()
 
 
-def listed(values: Iterable[object], kind: str) -> str:
+def create_text_table(
+    database: DuckDBPyConnection, name: str, columns: Mapping[str, Sequence[str | None]]
+) -> None:
+    """Create a temporary table of columns of one length."""
+    database.execute(f"CREATE TEMP TABLE {name} ({', '.join(f'{c} VARCHAR' for c in columns)})")
+    for start in range(0, max(map(len, columns.values())), _ROWS_PER_INSERT):
+        parts = (cells[start : start + _ROWS_PER_INSERT] for cells in columns.values())
+        values = ", ".join(_listed(part, "VARCHAR") for part in parts)
+        database.execute(f"INSERT INTO temp.{name} SELECT {values}")
+
+
+def _listed(values: Iterable[object], kind: str) -> str:
     """SQL for a column of these values. DuckDB reads JSON far faster than a list of parameters."""
     return f"""unnest(from_json({literal(json.dumps(list(values)))}, '["{kind}"]'))"""
 
 
 def is_among(positions: Iterable[int]) -> str:
-    return f"rowid IN (SELECT {listed(positions, 'BIGINT')})"
+    return f"rowid IN (SELECT {_listed(positions, 'BIGINT')})"

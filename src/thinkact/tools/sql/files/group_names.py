@@ -115,11 +115,17 @@ def _level(draft: Draft, written: dict[Total, Cells], labels: dict[int, Cells]) 
         is_new = any(column in labels[t.last if t.row < t.first else t.first] for t in names)
         is_text = draft.types[draft.names[column]] == "VARCHAR"
         is_telling = lacking[column] > len(written) / 2 and len(set(names.values())) > 1
-        if is_telling and (is_text or not is_new):
+        # NAME_text repeats a column of numbers as they were written.
+        is_amount = draft.names[column].endswith("_text") and not _are_words(names)
+        if is_telling and (is_text or not is_new) and not is_amount:
             levels.append(Level(column, is_new, names))
     # An account's name says more than its code.
-    worded = [level for level in levels if re.search(r"[^\W\d]", "".join(level.names.values()))]
+    worded = [level for level in levels if _are_words(level.names)]
     return next(iter(worded or levels), None)
+
+
+def _are_words(names: dict[Total, str]) -> bool:
+    return sum(name[0].isalpha() for name in names.values()) > len(names) / 2
 
 
 def _words(text: str) -> set[str]:

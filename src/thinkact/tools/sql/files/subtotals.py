@@ -8,7 +8,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from thinkact.tools.sql.files.clues import TOTAL_LABEL, Clues, Figures, Flags, in_steps, rarity
+from thinkact.tools.sql.files.clues import (
+    TOTAL_LABEL,
+    Clues,
+    Figures,
+    Flags,
+    Indexes,
+    in_steps,
+    rarity,
+)
 from thinkact.tools.sql.files.sum_chains import Chain, likeliest_chains
 from thinkact.tools.sql.files.suspected_totals import judge_suspects
 
@@ -81,7 +89,7 @@ class _Search:
             chains, additive = likeliest_chains(self.rows, self.found.additive)
             remains = np.ones(len(self.rows), bool)
             covered = sum(self._rows_in(chain) for chain in chains) / self.clues.size.sum()
-            known = self._has_hint[self._is_sure]
+            known = np.bincount(self._has_hint[self._is_sure], minlength=2)
             for chain in chains:
                 self._judge_chain(chain, covered, known, remains)
             if remains.all():
@@ -94,12 +102,12 @@ class _Search:
         ends = self.rows.position[np.concatenate([chain.first, chain.last, chain.total])]
         return int(self.clues.size[self._first[ends].min() : self._last[ends].max() + 1].sum())
 
-    def _judge_chain(self, chain: Chain, covered: float, known: Flags, remains: Flags) -> None:
-        """`known` says, of each total that is sure already, whether it has a hint."""
+    def _judge_chain(self, chain: Chain, covered: float, known: Indexes, remains: Flags) -> None:
+        """`known` counts the totals that are sure already: those with no hint, and with one."""
         totals = self.rows.position[chain.total]
         has_hint = self._has_hint[totals]
         sums_totals = self.rows.is_total[chain.first] | self.rows.is_total[chain.last]
-        is_next_level = len(known) > 0 and sums_totals.any()
+        is_next_level = known.any() and sums_totals.any()
         bits = chain.bits + (_SURE_BITS if is_next_level else _OWN_BITS * sums_totals.any())
         if bits < _DOUBT_BITS:
             return
@@ -109,7 +117,7 @@ class _Search:
             if has_hint.mean() < 0.5:
                 is_sure &= covered > 0.5 or bits >= _PARTIAL_BITS
                 is_sure &= not self._have_own_dates(chain)
-        usually_hinted = np.concatenate([known, has_hint]).mean() > 0.6
+        usually_hinted = known[1] + has_hint.sum() > 0.6 * (known.sum() + len(totals))
         for at in np.flatnonzero(has_hint | (chain.sum_bits >= _OWN_BITS) | ~usually_hinted):
             self._replace_group(chain.total[at], chain.first[at], chain.last[at], is_sure, remains)
 
