@@ -84,6 +84,7 @@ TOTALS = {
     ),
     "rounded": ("a,n,p / x,4170.3,48.7 / y,1860.1,21.8 / z,2520.4,29.4 / Kaikki,8550.9,100.0", [5]),
     "a word among the years": ("year,n / 2021,4170 / 2022,863 / 2023,529 / Kaikki,5562", [5]),
+    "running": ("a,n / x,510 / y,723 / Subtotal,1233 / tax,246 / Total,1479", [4, 6]),
     "in the middle": ("a,n / Spain,417 / Sweden,86 / Total,1466 / UK,52 / USA,911", [4]),
     "in a block of their own": (
         "sex,town,n / Total,x,503 / Total,y,963 / f,x,417 / f,y,52 / m,x,86 / m,y,911",
@@ -111,6 +112,7 @@ def test_a_total_does_not_decide_a_type(read):
     "text",
     [
         "a,n / Mint,40 / Colgate Total,25 / Pearl,18 / Total Care,7",
+        "a,tax / p,11.39 / q,22.79 / r,15.19 / s,7.60 / t,18.99 / u,11.39 / v,7.60 / w,3.80",
         "a,n / x,100 / y,200 / z,300 / v,140 / w,90",
         "a,n / Total,5 / Total,7 / Total,3 / Total,9 / Total,4",
     ],
@@ -127,6 +129,10 @@ DOUBTS = {
         "day,n / 2024-01-03,417.25 / 2024-01-09,86.10 / 2024-01-20,503.35"
         " / 2024-02-02,52.70 / 2024-02-05,911.01 / 2024-02-21,963.71",
         "kept row 4 ('2024-01-20 503.35') and 1 more",
+    ),
+    "an income statement": (
+        "a,n / Sales,5010 / Costs,-3127 / Gross,1883 / Rent,-410 / Pay,-275 / Net,1198",
+        "kept row 4 ('Gross 1883') and 1 more",
     ),
     "a category": (
         "sex,town,n / Alle,x,503 / Alle,y,963 / f,x,417 / f,y,52 / m,x,86 / m,y,911",

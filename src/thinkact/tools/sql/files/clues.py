@@ -15,6 +15,7 @@ Flags = NDArray[np.bool_]
 NO_LABEL, TOTAL_WORD, TOTAL_LABEL, BARE_TOTAL = range(4)
 """A row's text: has a word such as "total"; is only such a word; has only numbers beside it."""
 _MAX_DECIMALS = 6
+_MIN_PRICE = 50
 
 
 @dataclass
@@ -78,10 +79,12 @@ def in_steps(column: Floats) -> Floats:
 
 def rarity(column: Floats) -> Floats:
     """The most bits that a match with each cell can be worth."""
-    _, kind = np.unique(column, return_inverse=True)
+    distinct, kind = np.unique(column, return_inverse=True)
     is_new = np.concatenate([[True], column[1:] != column[:-1]])
     times = np.bincount(kind, is_new)[kind]
     bits = np.where(times > 2, np.log2(len(column) / times), np.inf)
+    if price := _common_factor(distinct):
+        bits = np.fmin(bits, np.log2(np.maximum(np.abs(column) / price, 1)))
     if is_sorted(column):
         bits[1:-1] = 0  # Ids and running totals. Only an end can be the total of the rest.
     # In a series such as 1, 2, 4, 8 or 3, 4, 7, 11, every term is near a sum of earlier ones.
@@ -91,6 +94,16 @@ def rarity(column: Floats) -> Floats:
     starts = np.flatnonzero((is_steady[1:] & is_steady[:-1]) | (is_sum[1:] & is_sum[:-1]))
     bits[starts[:, None] + np.arange(4)] = 0
     return bits
+
+
+def _common_factor(distinct: Floats) -> float:
+    """Find a price of which all the values are rounded multiples, or return 0."""
+    sizes = np.unique(np.abs(distinct[~np.isnan(distinct)]))
+    gaps = np.diff(sizes[sizes > 0], prepend=0)
+    if len(gaps) < 3 or gaps.min() < _MIN_PRICE:
+        return 0
+    price = float(sizes[-1] / round(sizes[-1] / gaps.min()))
+    return price if np.abs(sizes - (sizes / price).round() * price).max() <= 1 else 0
 
 
 def is_sorted(column: Floats) -> bool:

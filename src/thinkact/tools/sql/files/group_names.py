@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from thinkact.tools.sql.catalog import identifier
 from thinkact.tools.sql.files.draft import Draft, is_among
@@ -10,6 +11,7 @@ from thinkact.tools.sql.files.non_data_rows import MARK, TOTAL_WORDS, UNSPACED_T
 from thinkact.tools.sql.files.subtotals import Total
 
 _MAX_COLUMNS = 30
+_MAX_LEVELS = 8
 _TOTAL_WORDS = re.compile(
     rf"(?i)\b(?:{TOTAL_WORDS})\b(?: (?:for|of|по|за)\b)?|{UNSPACED_TOTAL_WORDS}"
 )
@@ -76,10 +78,7 @@ def _by_depth(totals: list[Total]) -> list[list[Total]]:
             ends.pop()
         depths[len(ends)].append(total)
         ends.append(max(total.row, total.last))
-    levels = list(depths.values())
-    while levels and len(levels[0]) == 1:
-        levels.pop(0)
-    return levels
+    return list(dropwhile(lambda level: len(level) == 1, depths.values()))[:_MAX_LEVELS]
 
 
 def _labels(draft: Draft, condition: str) -> dict[int, Cells]:

@@ -19,6 +19,7 @@ UNSPACED_TOTAL_WORDS = r"[合总總小] *[计計]|汇总|総計|集計"
 """In scripts that put no space between words."""
 TOTAL_LABEL_PATTERN = (
     rf"(?i)(?:{TOTAL_WORDS}|{UNSPACED_TOTAL_WORDS})(?: *[:：(].*| (?:for|по|за|général|general).*)?"
+    r"|(?:sub-?total|итого|всего) .*"
 )
 _BREAK = r"[\x00-@\[-`{-~\x{a0}–—]"
 TOTAL_WORD_PATTERN = rf"(?:^|{_BREAK})(?i:{TOTAL_WORDS})(?:{_BREAK}|$)|{UNSPACED_TOTAL_WORDS}"

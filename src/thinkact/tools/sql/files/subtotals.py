@@ -116,7 +116,8 @@ class _Search:
             is_sure &= bool(chain.sum_bits.max() > 0)
             if has_hint.mean() < 0.5:
                 is_sure &= covered > 0.5 or bits >= _PARTIAL_BITS
-                is_sure &= not self._have_own_dates(chain)
+                # A line such as "Gross profit" is what people look up.
+                is_sure &= not chain.has_running_totals and not self._have_own_dates(chain)
         usually_hinted = known[1] + has_hint.sum() > 0.6 * (known.sum() + len(totals))
         for at in np.flatnonzero(has_hint | (chain.sum_bits >= _OWN_BITS) | ~usually_hinted):
             self._replace_group(chain.total[at], chain.first[at], chain.last[at], is_sure, remains)
@@ -138,7 +139,12 @@ class _Search:
         top, bottom = self._first[rows.position[first]], self._last[rows.position[last]]
         if is_sure:
             # A sum of doubtful totals bears them out.
-            inner = range(top, bottom + 1) if self._doubtful and adds_up else ()
+            begin, end = rows.position[first], rows.position[last]
+            begin, end = (
+                begin if self._is_sure[begin] else top,
+                end if self._is_sure[end] else bottom,
+            )
+            inner = range(begin, end + 1) if self._doubtful and adds_up else ()
             for member in filter(self._doubtful.__contains__, inner):
                 self._is_sure[member] = True
                 self.found.totals.append(self._doubtful.pop(member))

@@ -16,6 +16,7 @@ _GROUP_BITS = 1
 _SKIPPED_ROW_BITS = 2
 _LOOSE_START_BITS = 4
 _LOOSE_END_BITS = 8
+_RUNNING_BITS = 4
 
 
 @dataclass
@@ -29,6 +30,10 @@ class Chain:
     """For each group, the evidence of its arithmetic alone."""
     bits: float
     """All the evidence, hints included, less what the rows passed over cost."""
+
+    @property
+    def has_running_totals(self) -> bool:
+        return bool(np.isin(self.total, [self.first, self.last]).any())
 
 
 def likeliest_chains(figures: Figures, additive: Flags | None) -> tuple[list[Chain], Flags | None]:
@@ -68,7 +73,7 @@ def _additive_columns(figures: Figures) -> Flags | None:
 
 
 def _choose(matches: Matches, figures: Figures) -> list[tuple[list[int], float]]:
-    """Pick the matches that do not overlap and have the most evidence, by dynamic programming.
+    """Pick the groups that do not overlap and have the most evidence, by dynamic programming.
 
     Returns each chain's matches and its bits.
     """
@@ -80,16 +85,23 @@ def _choose(matches: Matches, figures: Figures) -> list[tuple[list[int], float]]
     # For the rows before each row: the best score and its last match, with the chain open or ended.
     open_score, open_match = np.full(count + 1, -inf), np.full(count + 1, -1)
     ended_score, ended_match = np.zeros(count + 1), np.full(count + 1, -1)
-    continues = np.zeros(len(weights), bool)
+    previous = np.full(len(weights), -1)
     for row in range(count):
         open_score[row + 1] = open_score[row] - _SKIPPED_ROW_BITS
         open_match[row + 1] = open_match[row]
         ended_score[row + 1], ended_match[row + 1] = ended_score[row], ended_match[row]
         for at in range(bounds[row], bounds[row + 1]):
             start = matches.start[at]
-            anew = ended_score[start] - opening[at]
-            continues[at] = open_score[start] >= anew
-            score = max(open_score[start], anew) + weights[at]
+            options = [
+                (ended_score[start] - opening[at], -1),
+                (open_score[start], open_match[start]),
+            ]
+            # A running total, as in an income statement, begins with the total before it.
+            before = open_match[start + 1]
+            if before >= 0 and matches.total[before] == start and matches.bits[at] > _RUNNING_BITS:
+                options.append((open_score[start + 1], before))
+            score, previous[at] = max(options)
+            score += weights[at]
             if score > open_score[row + 1]:
                 open_score[row + 1], open_match[row + 1] = score, at
             if score - closing[at] > ended_score[row + 1]:
@@ -97,8 +109,8 @@ def _choose(matches: Matches, figures: Figures) -> list[tuple[list[int], float]]
     chains, end = [], count
     while ended_match[end] >= 0:
         chain = [int(ended_match[end])]
-        while continues[chain[-1]]:
-            chain.append(int(open_match[matches.start[chain[-1]]]))
+        while previous[chain[-1]] >= 0:
+            chain.append(int(previous[chain[-1]]))
         start = matches.start[chain[-1]]
         chains.append((chain[::-1], float(ended_score[end] - ended_score[start])))
         end = start
