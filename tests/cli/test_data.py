@@ -120,7 +120,7 @@ def test_overrules_stay_with_a_thread_that_resumes_elsewhere(tmp_path, monkeypat
         ("leave_out = 3", "a list of row numbers"),
         ('keep = "none"', 'or "all"'),
         ("keep = [3]\nleave_out = [3]", "row 3 is in both"),
-        ('range = "$a$5:$c$9"\nheader_row = 1', "is not in A5:C9"),
+        ('range = "$a$5:$c$9"\nheader_row = 10', "is below A5:C9"),
     ],
 )
 def test_a_wrong_overrule_is_explained(entry, said):

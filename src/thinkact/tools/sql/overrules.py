@@ -1,6 +1,5 @@
 """Checking what the user says of a file's layout, as `[[files]]` tables or `sql_tools(files=)`."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,8 @@ from typing import Any
 from thinkact.errors import SetupError
 from thinkact.text import suggest
 from thinkact.tools.sql.catalog import TableSchema
-from thinkact.tools.sql.files.layouts import layouts_of_file, layouts_of_sheet
-from thinkact.tools.sql.files.sheet import Layout
-
-_RANGE = re.compile(r"([A-Z]{1,3})([1-9]\d{0,8}):([A-Z]{1,3})([1-9]\d{0,8})?")
+from thinkact.tools.sql.files.layouts import layouts_of_file, layouts_of_sheet, parse_range
+from thinkact.tools.sql.files.sheet import BadFile, Layout
 
 
 def _is_text(value: Any) -> bool:
@@ -23,10 +20,10 @@ def _is_rows(value: Any) -> bool:
 
 
 def _is_range(value: Any) -> bool:
-    if not (isinstance(value, str) and (found := _RANGE.fullmatch(_plain_range(value)))):
+    try:
+        return isinstance(value, str) and bool(parse_range(value))
+    except BadFile:
         return False
-    left, top, right, bottom = found.groups()
-    return (len(left), left) <= (len(right), right) and int(top) <= int(bottom or top)
 
 
 _KEYS = {
@@ -70,21 +67,17 @@ def _parse(entry: Mapping[str, Any], number: int) -> Layout:
         entry["file"],
         entry.get("sheet"),
         entry.get("header_row"),
-        _plain_range(entry.get("range", "")) or None,
+        entry.get("range"),
         tuple(entry.get("leave_out", ())),
         "all" if keep == "all" else tuple(keep),
     )
     if both := set(layout.leave_out).intersection(layout.keep):
         raise wrong(f"row {min(both)} is in both leave_out and keep")
-    if layout.header_row and (found := _RANGE.fullmatch(layout.range or "")):
-        top, bottom = int(found[2]), int(found[4] or layout.header_row)
-        if not top <= layout.header_row <= bottom:
-            raise wrong(f"header_row counts from the file's first row, and is not in {found[0]}")
+    if layout.header_row and layout.range:
+        area = parse_range(layout.range)
+        if area.bottom and layout.header_row > area.bottom:
+            raise wrong(f"header_row counts from the file's first row, and is below {area}")
     return layout
-
-
-def _plain_range(text: str) -> str:
-    return text.replace("$", "").replace(" ", "").upper()
 
 
 def unmatched_layouts(

@@ -67,9 +67,11 @@ def checked_read(source: Source, query: str, max_rows: int, seconds: float) -> t
     check = ValueCheck()
     if not any(value for row in found.rows for value in row):
         check = check_filter_values(query, source, trial_seconds)
+    # A * shows a column in doubt as it was written, without naming it.
+    shown = [c for table in tables for c in table.columns if c.name in found.columns]
     table = replace(
         as_table(found),
-        notes=[*result_notes(tables, columns), *check.notes],
+        notes=[*as_notes(_doubts(shown)), *result_notes(tables, columns), *check.notes],
         better_query=_if_it_runs(source, check.better_query, trial_seconds),
         unknown_value=check.unknown_value,
         query=query,

@@ -32,6 +32,9 @@ class Clues:
     date: Floats
     """Its first date, as a number, or NaN."""
 
+    def take(self, rows: Flags) -> "Clues":
+        return Clues(*(getattr(self, field.name)[rows] for field in fields(self)))
+
 
 @dataclass
 class Figures:

@@ -53,7 +53,8 @@ class Conversion:
         records = Draft(self.database, self._target)
         reading.rows = records.row_count
         # JSON has no cells, and what it leaves out is missing.
-        if self.sheet.area.right:
+        keeps_all = self.sheet.layout and self.sheet.layout.keep == "all"
+        if self.sheet.area.right and not keeps_all:
             reading.notes += fill_down(records)
         self.sheet.warnings += reading.notes
         table = self._describe(plans)

@@ -67,7 +67,9 @@ def _label_columns(columns: dict[str, list[Any]], types: dict[str, str]) -> tupl
             if not is_in_place or not _are_written_once(cells, outer_starts):
                 break
             blank_share = 1 - len(starts) / len(cells)
-            if blank_share < _MIN_BLANK_SHARE or len(cells) < 4:
+            # Such as the lines for tax and delivery under an invoice's numbered items.
+            is_blank_only_at_end = len(starts) > 2 and starts[-1] == len(starts) - 1
+            if blank_share < _MIN_BLANK_SHARE or len(cells) < 4 or is_blank_only_at_end:
                 is_doubtful = blank_share >= _MIN_DOUBTFUL_SHARE and len(cells) - len(starts) > 1
                 return filled, [name] if is_doubtful else []
         filled.append(name)

@@ -75,6 +75,8 @@ def _detect_header(
         above = [rows[i] for i in (at - 2, at - 1) if i in rows and not _is_data(rows[i], kinds)]
         if len(above) == 2 and sum(map(any, zip(*above, strict=True))) >= full > 2:
             at -= 2
+        elif full == 2 and _names_only_the_values(rows.get(at - 1), rows[at]):
+            at -= 1
         elif not has_numbers_for_names(rows[at], rows[max(rows)]):
             warning = "it has no header, so its columns are column1, column2 and so on"
             return at, Sheet(distinct_names([""] * lengths[at - start]), at, warnings=[warning])
@@ -83,6 +85,12 @@ def _detect_header(
     header.extend()
     width = max(lengths[header.top - start : header.bottom - start])
     return header.top, header.sheet(width)
+
+
+def _names_only_the_values(row: Row | None, below: Row) -> bool:
+    """Whether it is a header of two columns that leaves the one of labels without a name."""
+    used = [at for at, cell in enumerate(below) if cell]
+    return row is not None and [cell_kind(row[at]) for at in used] == ["", "text"]
 
 
 def _header_index(rows: dict[int, list[str]], kinds: dict[int, str], full: int) -> int:

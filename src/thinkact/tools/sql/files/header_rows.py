@@ -98,12 +98,13 @@ class HeaderRows:
     def _is_units(self, row: Row) -> bool:
         """Whether `row` has units, and is not data with a word for a number."""
         over_values = [cell_kind(row[position]) for position in self.kinds]
-        labels = over_values.count("text")
-        if not labels or set(over_values) - {"", "text"}:
+        if set(over_values) - {""} != {"text"}:
             return False
         above = self.rows[self.bottom - 1]
         own = [at for at in self.used if at not in self.kinds and row[at] != above[at]]
-        return labels > 1 or not any(cell_kind(row[at]) for at in own)
+        # "Leek, pending, pending" is a record, and "Unit, kg, EUR" is not.
+        words = {row[at] for at in self.kinds if cell_kind(row[at])}
+        return len(words) > 1 or not any(cell_kind(row[at]) for at in own)
 
     def _numbers_the_columns(self, row: Row) -> bool:
         """Whether it reads 1, 2, 3 even in a column of text, as printed forms have it."""

@@ -52,6 +52,7 @@ class LeftOutRows:
         found = self._search()
         self._totals = {total.row: total for total in found.totals}
         self.kinds |= dict.fromkeys(self._totals, _TOTAL_ROW)
+        self.kinds |= dict.fromkeys(self._text_under_grand_total(numbers), _FOOTNOTE)
         self._doubtful = [total.row for total in found.doubtful if total.row not in kept]
         if not found.doubtful and not kept and draft.row_count <= _MAX_ROWS_FOR_CATEGORIES:
             self._categories = total_categories(draft, f"NOT {is_among(self.kinds)}", False)
@@ -73,6 +74,21 @@ class LeftOutRows:
         self._leave_out_totals(is_total)
         return TotalSearch(self.draft, outline, f"NOT ({is_total})").run()
 
+    def _text_under_grand_total(self, numbers: str) -> list[int]:
+        """Find the footnotes, in any words. `numbers` is SQL for a row's numbers."""
+        if not self._totals:
+            return []
+        has_number = f"coalesce({numbers}) IS NOT NULL"
+        ((first, last),) = self.draft.select("min(rowid), max(rowid)", has_number)
+        total = self._totals.get(last)
+        if not total or not total.adds_up or total.first > first:
+            return []
+        # A row of several cells may be a record whose figures are still to come.
+        cells = map(identifier, self.draft.names[:_MAX_TEXT_COLUMNS])
+        filled = " + ".join(f"({cell} IS NOT NULL)::INT" for cell in cells)
+        is_lone_text = f"rowid > {last} AND {MARK} IS NULL AND {filled} = 1"
+        return [at for (at,) in self.draft.select("rowid", is_lone_text)]
+
     def _leave_out_totals(self, condition: str) -> None:
         self.kinds |= {at: _TOTAL_ROW for (at,) in self.draft.select("rowid", condition)}
 
@@ -83,14 +99,17 @@ class LeftOutRows:
         for at, text in zip(listed, self._texts(listed), strict=True):
             reading.left_out.append(LeftOutRow(self._numbers[at], self._reason(at), text))
         if self.kinds:
-            kinds = Counter(self.kinds.values()).most_common()
+            # The footnotes come last, since the first of them is quoted.
+            kinds = sorted(
+                Counter(self.kinds.values()).most_common(), key=lambda k: k[0] == _FOOTNOTE
+            )
             reading.notes.append("left out " + ", ".join(_counted(*kind) for kind in kinds))
         if footnotes := [at for at in sorted(self.kinds) if self.kinds[at] == _FOOTNOTE]:
             reading.notes[-1] += f" ({self._texts(footnotes[:1])[0]!r})"
         if wrong := [at for at, total in self._totals.items() if self._is_wrong(total)]:
             rows = self._name(wrong)
             reading.notes.append(
-                f"the rows do not add up to the total in {rows}; some may be missing"
+                f"the rows do not add up to the total in {rows}; some may be missing or overlap"
             )
         if doubtful := [at for at in self._doubtful if at not in self.kinds]:
             reading.notes.append(

@@ -23,6 +23,8 @@ TOTAL_LABEL_PATTERN = (
 )
 _BREAK = r"[\x00-@\[-`{-~\x{a0}–—]"
 TOTAL_WORD_PATTERN = rf"(?:^|{_BREAK})(?i:{TOTAL_WORDS})(?:{_BREAK}|$)|{UNSPACED_TOTAL_WORDS}"
+_ONLY_LINES = rf"{RULED_LINE}|[-–— ]+"
+"""A ruled line, or a dash in each cell."""
 _FOOTNOTE = (
     r"(?is)(?:sources?|notes?|источник|примечани[ея]|注|备注|数据来源) *[:：].*|[*#] .*"
     r"|(?:generated|exported|printed|сформировано?) .*|\(?\d+ (?:rows?|records?).*"
@@ -34,7 +36,7 @@ def mark_sql(names: Sequence[str]) -> str:
     if len(names) == 1:
         cell = cleaned("c0")
         return f"CASE WHEN {cell} IS NULL OR {matches(cell, RULED_LINE)} THEN '' END"
-    marked = f"{TOTAL_LABEL_PATTERN}|{_FOOTNOTE}|{RULED_LINE}"
+    marked = f"{TOTAL_LABEL_PATTERN}|{_FOOTNOTE}|{_ONLY_LINES}"
     suspect = f"[{SPACES}]*(?:{marked})?[{SPACES}]*"
     # Most long tables begin with an id or a date, which is quicker to tell without a pattern.
     is_id = "c0 >= '0' AND c0 < ':' AND NOT contains(c0, ' ')"
@@ -55,7 +57,7 @@ def mark_sql(names: Sequence[str]) -> str:
         WHEN {first} IS NULL THEN ''
         WHEN {is_header} THEN '{HEADER}' || {whole}
         WHEN NOT {matches(first, marked)} THEN NULL
-        WHEN {matches(whole, RULED_LINE)} THEN ''
+        WHEN {matches(whole, _ONLY_LINES)} THEN ''
         WHEN {matches(first, TOTAL_LABEL_PATTERN)} AND {only_numbers} THEN '{TOTAL}' || {whole}
         WHEN {matches(first, _FOOTNOTE)} AND {rest} = '' THEN '{NOTE}' || {whole}
     END"""

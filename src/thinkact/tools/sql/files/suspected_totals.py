@@ -31,6 +31,7 @@ def judge_suspects(
     `is_sure` marks, among the clues, the totals of those groups, and `is_above` is their side.
     """
     label, has_shape = clues.label[rows.position], clues.shape[rows.position] > 0
+    has_date = ~np.isnan(clues.date[rows.position])
     is_labelled, is_shaped = ~is_group & (label > 0), ~is_group & has_shape
     # Whether most rows with such a hint did add up.
     labels_hold = (clues.label[is_sure] > 0).sum() >= max(is_labelled.sum(), 1)
@@ -52,8 +53,12 @@ def judge_suspects(
         reaches, exceeds = sizes.get(at, (False, False))
         is_end = at in (0, len(rows) - 1)
         if label[at] >= TOTAL_LABEL:
+            # To be larger than a single row is one sign, not two.
+            exceeds &= first < last or bool(is_group[first]) or rows.size[first] > 1
             signs = [reaches, exceeds, all_exceed, is_end, has_shape[at], label[at] == BARE_TOTAL]
-            yield Suspect(at, first, last, sum(signs) + 2 * labels_hold >= _SIGNS_NEEDED)
+            is_dated_record = has_date[at] and not has_shape[at] and not labels_hold
+            is_total = sum(signs) + 2 * labels_hold >= _SIGNS_NEEDED and not is_dated_record
+            yield Suspect(at, first, last, is_total)
         elif label[at] and labels_hold and (exceeds or has_shape[at]):
             yield Suspect(at, first, last, True)
         elif reaches and (is_sure.any() or (first < last and (exceeds or is_end or all_reach))):

@@ -18,6 +18,7 @@ from thinkact.tools.sql.files.clues import (
     is_sorted,
 )
 from thinkact.tools.sql.files.draft import HAS_CELLS, Draft, is_among
+from thinkact.tools.sql.files.leftover_rows import with_leftovers_judged
 from thinkact.tools.sql.files.non_data_rows import MARK, TOTAL_LABEL_PATTERN, TOTAL_WORD_PATTERN
 from thinkact.tools.sql.files.parsers import literal, matches
 from thinkact.tools.sql.files.subtotals import Findings, find_totals
@@ -47,7 +48,7 @@ class TotalSearch:
         head = self._clues(columns, f"rowid < {_FIRST_ROWS}")
         found = find_totals(head)
         if self.draft.row_count <= _FIRST_ROWS:
-            return found
+            return with_leftovers_judged(head, found)
         labels = np.count_nonzero(head.label >= TOTAL_LABEL)
         is_report = len(found.totals) > 1 or len(found.doubtful) > 2 or labels > 1
         suspects = [] if is_report or self.outline else self._suspects(columns, head)
@@ -55,8 +56,12 @@ class TotalSearch:
             if found.additive is not None:
                 columns = list(compress(columns, found.additive))
             columns = spread(columns, max(_MAX_CELLS // self.draft.row_count, 2))
-            return find_totals(self._clues(columns, "true"))
-        return find_totals(self._with_sums_between(columns, suspects)) if suspects else Findings()
+            clues = self._clues(columns, "true")
+        elif suspects:
+            clues = self._with_sums_between(columns, suspects)
+        else:
+            return Findings()
+        return with_leftovers_judged(clues, find_totals(clues))
 
     def _suspects(self, columns: list[str], head: Clues) -> list[int]:
         """Find the rows of a large table that are named totals, or are far larger than the rest."""
@@ -90,8 +95,7 @@ class TotalSearch:
         label[at], date[at] = own.label, own.date
         shape[at] = self._blank_bits(is_among(own.position.tolist()), f"rowid < {_FIRST_ROWS}")
         keep = ~np.isnan(values).all(axis=1)
-        parts = (starts, values, np.diff(starts, append=count), label, shape, date)
-        return Clues(*(part[keep] for part in parts))
+        return Clues(starts, values, np.diff(starts, append=count), label, shape, date).take(keep)
 
     def _clues(self, columns: list[str], condition: str) -> Clues:
         draft = self.draft
