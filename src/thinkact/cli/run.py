@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _decision = partial(in_panel("Decisions"), metavar="ID")
 _ATTACH = in_panel("Run")(
-    "An image, a PDF or a text file for the model; repeatable.", "FILE", "--attach", readable=False
+    "An image, a document or text for the model; repeatable.", "FILE", "--attach", readable=False
 )
 CallIds = list[str] | None
 
