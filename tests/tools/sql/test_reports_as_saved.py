@@ -55,10 +55,10 @@ def test_only_the_records_remain(kind, read):
     assert [row[-1] for row in rows] == figures
 
 
-STORES = "store,n / N,1010 / S,2340 / E,1870 / W,2225"
+STORES = "store,n / N,1013 / S,2341 / E,1870 / W,2225"
 DOUBTS = {
-    "an average under the total": (f"{STORES} / Total,7445 / Mittel,1861", "Mittel"),
-    "an average alone": (f"{STORES} / Mittel,1861.25", "Mittel"),
+    "an average under the total": (f"{STORES} / Total,7449 / Mittel,1862", "Mittel"),
+    "an average alone": (f"{STORES} / Mittel,1862.25", "Mittel"),
     "a net result": ("a,n / x,523 / y,120 / Total,643 / z,83 / v,21 / Total,104 / Net,539", "Net"),
     "a firm after one smaller row": ("firm,n / Shell,54 / Total,61 / BP,48 / Esso,20", "Total"),
     "a firm with a date of its own": (

@@ -13,7 +13,7 @@ _MAX_OUTSIDE = 3
 _MAX_ROWS_SEARCHED_AGAIN = 2000
 _MIN_REPEATED_STEPS = 100
 """A smaller figure can equal the one above it by chance."""
-_AVERAGE_BITS = 8
+_AVERAGE_BITS = 10
 
 
 def with_leftovers_judged(clues: Clues, found: Findings) -> Findings:
@@ -83,7 +83,7 @@ def _rows_of(clues: Clues, totals: list[Total]) -> Flags:
 
 
 def _are_records(clues: Clues, found: Findings) -> Flags:
-    return ~_rows_of(clues, [*found.totals, *found.doubtful]) & (clues.size == 1)
+    return np.logical_and(~_rows_of(clues, [*found.totals, *found.doubtful]), clues.size == 1)
 
 
 def _on_its_own(row: int) -> Total:
