@@ -83,7 +83,8 @@ def _rows_of(clues: Clues, totals: list[Total]) -> Flags:
 
 
 def _are_records(clues: Clues, found: Findings) -> Flags:
-    return np.logical_and(~_rows_of(clues, [*found.totals, *found.doubtful]), clues.size == 1)
+    is_one_row: Flags = clues.size == 1
+    return is_one_row & ~_rows_of(clues, [*found.totals, *found.doubtful])
 
 
 def _on_its_own(row: int) -> Total:
