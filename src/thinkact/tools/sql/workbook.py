@@ -152,7 +152,8 @@ def _as_time(value: dt.date | dt.time | dt.timedelta) -> tuple[Any, str] | None:
         return None
     if value.tzinfo:
         return value.astimezone(dt.UTC).replace(tzinfo=None), 'yyyy-mm-dd hh:mm:ss "UTC"'
-    return value, "yyyy-mm-dd hh:mm:ss"
+    # date_trunc gives a month as its first midnight.
+    return value, "yyyy-mm-dd" if value.time() == dt.time.min else "yyyy-mm-dd hh:mm:ss"
 
 
 def _date_columns(spool: Path) -> set[int]:
