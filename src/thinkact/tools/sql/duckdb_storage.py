@@ -31,8 +31,6 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "max_temp_directory_size": "50GB",
-    # Compressing text takes a third of the time to load a file, and the tables are temporary.
-    "disabled_compression_methods": "dict_fsst",
     # Each takes memory of its own.
     "threads": min(os.cpu_count() or 1, 4),
 }
@@ -116,6 +114,8 @@ def _connection(
     try:
         with duckdb.connect(file or ":memory:", read_only, settings) as duck:
             duck.execute("SET enable_progress_bar = false")
+            # Compressing text takes a third of a load. `connect` ignores this setting.
+            duck.execute("SET disabled_compression_methods = 'dict_fsst'")
             yield duck
     except duckdb.OutOfMemoryException as error:
         raise MemoryError from error
