@@ -15,7 +15,7 @@ from thinkact.models.loading import load_model
 from thinkact.testing import call
 from thinkact.tools import sql_tools
 from thinkact.tools.sql.catalog import Column, TableSchema
-from thinkact.tools.sql.series import find_series
+from thinkact.tools.sql.folders.series import find_series
 
 SALES = "item,amount\n{0},{1}\n"
 

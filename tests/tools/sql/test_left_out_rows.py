@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from tests.tools.sql.generated_tables import as_csv, plain_table, report, word
-from thinkact.tools.sql.files.clues import Clues
 from thinkact.tools.sql.files.convert import Conversion
 from thinkact.tools.sql.files.sheet import CATALOG, Area, BadFile, FileOptions, Layout, Sheet
-from thinkact.tools.sql.files.subtotals import find_totals
+from thinkact.tools.sql.files.totals.clues import Clues
+from thinkact.tools.sql.files.totals.subtotals import find_totals
 
 
 @pytest.fixture(scope="module")

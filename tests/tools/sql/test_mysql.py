@@ -14,8 +14,8 @@ from tests.support.mariadb import PASSWORD, MariaDB, find_mariadb
 from tests.tools.calls import artifact_of
 from thinkact.errors import SetupError
 from thinkact.tools import sql_tools
-from thinkact.tools.sql import mysql
 from thinkact.tools.sql.catalog import QueryFailed
+from thinkact.tools.sql.databases import mysql
 from thinkact.tools.sql.files.sheet import FileOptions
 from thinkact.tools.sql.missing_joins import add_missing_joins
 from thinkact.tools.sql.sources import open_sources

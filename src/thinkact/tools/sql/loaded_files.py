@@ -16,10 +16,10 @@ from thinkact.journal.files import journal_file_test
 from thinkact.text import one_line
 from thinkact.tools.sql import duckdb_storage as storage
 from thinkact.tools.sql.catalog import QueryFailed, TableSchema, identifier
-from thinkact.tools.sql.combining import combine
 from thinkact.tools.sql.files.load import advice_on_size
 from thinkact.tools.sql.files.sheet import FileOptions
-from thinkact.tools.sql.series import Series, find_series
+from thinkact.tools.sql.folders.combining import combine
+from thinkact.tools.sql.folders.series import Series, find_series
 from thinkact.tools.sql.worker import OverLimit, run_limited
 
 log = logging.getLogger("thinkact")

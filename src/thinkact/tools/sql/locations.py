@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 from thinkact.errors import SetupError
 from thinkact.journal.files import SQLITE_HEADER, journal_file_test
 from thinkact.tools.sql.catalog import Database, Source
-from thinkact.tools.sql.sqlite import SqliteFile
+from thinkact.tools.sql.databases.sqlite import SqliteFile
 from thinkact.urls import masked_url
 
 if TYPE_CHECKING:
@@ -24,9 +24,9 @@ def open_database(location: Location) -> Database | None:
     """None for a data file."""
     if isinstance(location, Path):
         return SqliteFile(location) if _is_sqlite(location) else None
-    from thinkact.tools.sql.mysql import MySQL, is_for_pymysql
-    from thinkact.tools.sql.postgres import Postgres
-    from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
+    from thinkact.tools.sql.databases.mysql import MySQL, is_for_pymysql
+    from thinkact.tools.sql.databases.postgres import Postgres
+    from thinkact.tools.sql.databases.sqlalchemy_database import SQLAlchemyDatabase
 
     if is_for_pymysql(location):
         return MySQL(location)

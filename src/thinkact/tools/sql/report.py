@@ -8,10 +8,10 @@ from typing import Any
 from thinkact.errors import SetupError
 from thinkact.tools.sql.catalog import TableSchema
 from thinkact.tools.sql.files.sheet import FileOptions
+from thinkact.tools.sql.folders.watched_source import WatchedSource
 from thinkact.tools.sql.locations import Location, resolve
 from thinkact.tools.sql.overrules import unmatched_layouts
 from thinkact.tools.sql.sources import check_options
-from thinkact.tools.sql.watched_source import WatchedSource
 from thinkact.urls import masked_url
 
 

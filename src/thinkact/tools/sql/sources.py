@@ -29,7 +29,7 @@ def open_sources(
         for warning in unmatched_layouts(options.layouts, {}):
             log.warning("%s", warning)
         return source, [*databases.values()]
-    from thinkact.tools.sql.watched_source import WatchedSource
+    from thinkact.tools.sql.folders.watched_source import WatchedSource
 
     watched = WatchedSource(places, options, databases)
     # A bad file in a folder does not stop the others, so that a restart fares as a running agent.

@@ -8,12 +8,12 @@ from functools import cached_property
 from thinkact.text import counted, one_line
 from thinkact.tools.sql.catalog import LeftOutRow, Reading, identifier, quoted
 from thinkact.tools.sql.files.draft import Draft, is_among
-from thinkact.tools.sql.files.group_names import GroupNames, group_names
 from thinkact.tools.sql.files.non_data_rows import HEADER, MARK, NOTE, TOTAL
 from thinkact.tools.sql.files.sheet import BadFile, Layout, Sheet
-from thinkact.tools.sql.files.subtotals import Findings, Total
-from thinkact.tools.sql.files.total_categories import Category, total_categories
-from thinkact.tools.sql.files.total_search import NUMBERS, TotalSearch
+from thinkact.tools.sql.files.totals.categories import Category, total_categories
+from thinkact.tools.sql.files.totals.group_names import GroupNames, group_names
+from thinkact.tools.sql.files.totals.search import NUMBERS, TotalSearch
+from thinkact.tools.sql.files.totals.subtotals import Findings, Total
 
 _LISTED_ROWS = 100
 _MAX_ROWS_FOR_CATEGORIES = 200_000

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from thinkact.errors import missing_extra
 from thinkact.prompts import load_prompts
 from thinkact.tools.sql.catalog import QueryFailed, Rows, Source, TableSchema
+from thinkact.tools.sql.databases.postgres_privacy import privacy_of
+from thinkact.tools.sql.databases.sqlalchemy_database import SQLAlchemyDatabase
 from thinkact.tools.sql.export import export_result
 from thinkact.tools.sql.fetching import Consumer, read_rows
-from thinkact.tools.sql.postgres_privacy import privacy_of
-from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
 
 T = TypeVar("T")
 
@@ -63,7 +63,9 @@ class Postgres(SQLAlchemyDatabase):
         return DuckDBSource([], [self], FileOptions())
 
     def _run(self, query: str, consumer: Consumer[T]) -> T:
-        from thinkact.tools.sql.postgres_cursor import read_only_cursor  # It needs the extra.
+        from thinkact.tools.sql.databases.postgres_cursor import (
+            read_only_cursor,  # It needs the extra.
+        )
 
         with self._connection() as connection:
             driver: Any = connection.connection.driver_connection

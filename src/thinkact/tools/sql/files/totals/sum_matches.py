@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thinkact.tools.sql.files.clues import Figures, Flags, Floats, Indexes
+from thinkact.tools.sql.files.totals.clues import Figures, Flags, Floats, Indexes
 
 _SHORT_GROUP = 8
 """Every group up to this length is tried. A longer one is looked up by its sum."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from thinkact.tools.sql.files.clues import (
+from thinkact.tools.sql.files.totals.clues import (
     TOTAL_LABEL,
     Clues,
     Figures,
@@ -17,11 +17,14 @@ from thinkact.tools.sql.files.clues import (
     in_steps,
     rarity,
 )
-from thinkact.tools.sql.files.sum_chains import Chain, likeliest_chains
-from thinkact.tools.sql.files.suspected_totals import judge_suspects
+from thinkact.tools.sql.files.totals.sum_chains import Chain, likeliest_chains
+from thinkact.tools.sql.files.totals.suspected import judge_suspects
 
+# Evidence is counted in bits: n bits mean that chance gives such a row about once in 2**n.
 _SURE_BITS = 11
+"""From here up a row is left out."""
 _DOUBT_BITS = 5.5
+"""From here up it is kept with a note."""
 _PARTIAL_BITS = 40
 """What it takes to leave out rows that look like records, where most of the table has no totals."""
 _OWN_BITS = 5

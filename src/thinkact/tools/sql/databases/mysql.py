@@ -13,10 +13,10 @@ from thinkact.errors import SetupError
 from thinkact.prompts import load_prompts
 from thinkact.tools.extras import require_extra
 from thinkact.tools.sql.catalog import Column, QueryFailed, Rows, TableSchema, sql_type
+from thinkact.tools.sql.databases.mysql_statements import called_functions, check_is_query
+from thinkact.tools.sql.databases.sqlalchemy_database import SQLAlchemyDatabase
 from thinkact.tools.sql.export import export_result
 from thinkact.tools.sql.fetching import Consumer, read_rows
-from thinkact.tools.sql.mysql_statements import called_functions, check_is_query
-from thinkact.tools.sql.sqlalchemy_database import SQLAlchemyDatabase
 
 T = TypeVar("T")
 

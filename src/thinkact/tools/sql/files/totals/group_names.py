@@ -8,7 +8,7 @@ from itertools import dropwhile
 from thinkact.tools.sql.catalog import identifier
 from thinkact.tools.sql.files.draft import Draft, is_among
 from thinkact.tools.sql.files.non_data_rows import MARK, TOTAL_WORDS, UNSPACED_TOTAL_WORDS
-from thinkact.tools.sql.files.subtotals import Total
+from thinkact.tools.sql.files.totals.subtotals import Total
 
 _MAX_COLUMNS = 30
 _MAX_LEVELS = 8

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from thinkact.text import one_line
 from thinkact.tools.sql.catalog import TableSchema
-from thinkact.tools.sql.periods import DatedName, split_period
+from thinkact.tools.sql.folders.periods import DatedName, split_period
 
 _MIN_SHARED_COLUMNS = 0.5
 

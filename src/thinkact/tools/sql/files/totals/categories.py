@@ -9,7 +9,7 @@ from thinkact.tools.sql.catalog import identifier
 from thinkact.tools.sql.files.draft import HAS_CELLS, Draft
 from thinkact.tools.sql.files.non_data_rows import TOTAL_LABEL_PATTERN
 from thinkact.tools.sql.files.parsers import literal, matches
-from thinkact.tools.sql.files.total_search import NUMBERS, spread
+from thinkact.tools.sql.files.totals.search import NUMBERS, spread
 
 _MAX_COLUMNS = 6
 _LABELLED_TOLERANCE = 0.005

@@ -11,8 +11,8 @@ from thinkact.text import counted, one_line
 from thinkact.tools.sql.catalog import Column, Reading, TableSchema, identifier
 from thinkact.tools.sql.files.parsers import literal
 from thinkact.tools.sql.files.sheet import CATALOG, distinct_names
-from thinkact.tools.sql.periods import split_period
-from thinkact.tools.sql.series import Member, Series
+from thinkact.tools.sql.folders.periods import split_period
+from thinkact.tools.sql.folders.series import Member, Series
 
 # Within one of these, DuckDB finds a type that holds all the values.
 _TYPE_FAMILIES = (r"U?[A-Z]*INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*", r"DATE|TIMESTAMP.*", r"STRUCT.*")

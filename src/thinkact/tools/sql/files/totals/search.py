@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from thinkact.tools.sql.catalog import identifier
-from thinkact.tools.sql.files.clues import (
+from thinkact.tools.sql.files.draft import HAS_CELLS, Draft, is_among
+from thinkact.tools.sql.files.non_data_rows import MARK, TOTAL_LABEL_PATTERN, TOTAL_WORD_PATTERN
+from thinkact.tools.sql.files.parsers import literal, matches
+from thinkact.tools.sql.files.totals.clues import (
     BARE_TOTAL,
     TOTAL_LABEL,
     TOTAL_WORD,
@@ -17,11 +20,8 @@ from thinkact.tools.sql.files.clues import (
     Indexes,
     is_sorted,
 )
-from thinkact.tools.sql.files.draft import HAS_CELLS, Draft, is_among
-from thinkact.tools.sql.files.leftover_rows import with_leftovers_judged
-from thinkact.tools.sql.files.non_data_rows import MARK, TOTAL_LABEL_PATTERN, TOTAL_WORD_PATTERN
-from thinkact.tools.sql.files.parsers import literal, matches
-from thinkact.tools.sql.files.subtotals import Findings, find_totals
+from thinkact.tools.sql.files.totals.leftover_rows import with_leftovers_judged
+from thinkact.tools.sql.files.totals.subtotals import Findings, find_totals
 
 NUMBERS = "BIGINT|DOUBLE|DECIMAL|INTERVAL"
 _FIRST_ROWS = 2000

@@ -5,8 +5,8 @@ A report has more than sums: a total carried to the next page, an average, a net
 
 import numpy as np
 
-from thinkact.tools.sql.files.clues import Clues, Flags, Floats, in_steps
-from thinkact.tools.sql.files.subtotals import Findings, Total, find_totals
+from thinkact.tools.sql.files.totals.clues import Clues, Flags, Floats, in_steps
+from thinkact.tools.sql.files.totals.subtotals import Findings, Total, find_totals
 
 _MAX_OUTSIDE = 3
 """More rows than this at an end of a report are a group that has no total yet."""

@@ -9,8 +9,8 @@ from math import inf, log2
 
 import numpy as np
 
-from thinkact.tools.sql.files.clues import Figures, Flags, Floats, Indexes
-from thinkact.tools.sql.files.sum_matches import Matches, SumSearch
+from thinkact.tools.sql.files.totals.clues import Figures, Flags, Floats, Indexes
+from thinkact.tools.sql.files.totals.sum_matches import Matches, SumSearch
 
 _GROUP_BITS = 1
 _SKIPPED_ROW_BITS = 2

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thinkact.tools.sql.files.clues import BARE_TOTAL, TOTAL_LABEL, Clues, Figures, Flags
+from thinkact.tools.sql.files.totals.clues import BARE_TOTAL, TOTAL_LABEL, Clues, Figures, Flags
 
 _SIGNS_NEEDED = 3
 

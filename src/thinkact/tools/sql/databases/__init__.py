@@ -1,0 +1,1 @@
+"""The user's own databases, each opened so that a query can only read."""
