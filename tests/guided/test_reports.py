@@ -65,9 +65,9 @@ def test_other_requests_are_asked_as_if_there_were_nothing_to_save_or_attach(stu
 
 def test_files_about_different_things_have_a_query_each(studio):
     request = "Make a spreadsheet of the shelves and a pie chart of size by name."
-    agent = studio.run(request, sql("SELECT room FROM shelves"), SIZES)
+    agent = studio.run(request, SIZES, sql("SELECT room FROM shelves"))
     assert rows_of(studio.work / "shelves.xlsx") == [("room",), ("Attic",), ("Cellar",)]
-    assert agent.state["messages"][-3].tool_calls[0]["args"]["kind"] == "pie"
+    assert agent.state["messages"][3].tool_calls[0]["args"]["kind"] == "pie"
     assert (studio.work / "size-by-name.png").exists()
 
 
@@ -85,9 +85,10 @@ def test_a_named_file_that_may_not_be_overwritten_stops_the_mail(studio):
     assert "exists" in agent.ending[1]
 
 
-def test_a_result_that_cannot_be_drawn_is_queried_again(studio):
-    studio.run("Draw a chart of size by name.", sql("SELECT name, owner FROM items"), SIZES)
-    assert (studio.work / "size-by-name.png").exists()
+def test_a_result_that_cannot_be_drawn_is_queried_again_for_both_files(studio):
+    studio.run(BOTH, sql("SELECT name, owner FROM items"), SIZES, mail("Here."))
+    assert attached(studio) == ["size-by-name.xlsx", "size-by-name.png"]
+    assert rows_of(studio.work / "size-by-name.xlsx")[0] == ("name", "size")
 
 
 def test_no_rows_make_no_file_and_no_mail(studio):

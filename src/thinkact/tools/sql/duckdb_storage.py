@@ -102,6 +102,8 @@ def select(
                 f"ATTACH {literal(str(copy_folder / _FILE))} AS {catalog} (READ_ONLY);"
                 f"CREATE TEMP VIEW {table} AS FROM {catalog}.main.{table}"
             )
+        # It turns a LIMIT into a join, which holds all of those rows in memory.
+        duck.execute("SET disabled_optimizers = 'late_materialization'")
         return run_select(duck, query, consumer)
 
 

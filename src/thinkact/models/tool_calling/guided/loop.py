@@ -98,10 +98,9 @@ def _report_step(
         return answers.report(job, problem)
     if reports.files_due(job):
         tested_call = condition.tested_call if condition else None
-        calls = yield from reports.next_calls(job, caller, _question(job), tested_call)
-        if not calls:
-            return answers.report(job, "I found no query for it")
-        return AIMessage("", tool_calls=calls)
+        if call := (yield from reports.next_call(job, caller, _question(job), tested_call)):
+            return AIMessage("", tool_calls=[call])
+        return answers.report(job, "I found no query for it")
     if job.saves and not asks_for_a_write(job):
         return answers.report(job)
     if not reports.is_mail_ready(job):

@@ -53,27 +53,24 @@ def obstacle(job: Job) -> str:
     return ""
 
 
-def next_calls(
+def next_call(
     job: Job, caller: ModelCaller, question: str, tested_call: str | None
-) -> Flow[list[ToolCall]]:
-    """The calls that save the files that are due, or first their query. Empty if there is none.
+) -> Flow[ToolCall | None]:
+    """The call that saves the next file, or first its query. None if the model writes none.
 
     `tested_call` is a read that only served to test the request's condition.
     """
-    due = files_due(job)
-    if all(file.subject for file in _wanted(job)):
-        due = due[:1]  # Each shows something else.
+    # The chart comes first: if it refuses the rows, the spreadsheet is not to hold them either.
+    file = min(files_due(job), key=lambda file: file.content != "chart")
     if (read := _read_to_save(job)) and read.call["id"] != tested_call:
-        return [_save_call(job, file, read) for file in due]
-    is_drawn = any(file.content == "chart" for file in due)
-    note = prompt("rows_for_chart" if is_drawn else "rows_for_table")
+        return _save_call(job, file, read)
+    note = prompt(f"rows_for_{file.content}")
     if job.exchanges and job.exchanges[-1].has_failed:
         question, note = f"{question}\n{note}", ""
     query = yield from ask_query(job, caller, job.query_tools[0], question, note)
-    earlier = query and job.earlier_try(query)
-    if earlier and not any(done.has_failed for done in job.saves):
-        return [_save_call(job, file, earlier) for file in due]
-    return [query] if query and not earlier else []
+    if not (earlier := query and job.earlier_try(query)):
+        return query
+    return None if job.exchanges[-1].has_failed else _save_call(job, file, earlier)
 
 
 def attachments(job: Job) -> list[str]:
@@ -82,7 +79,7 @@ def attachments(job: Job) -> list[str]:
         return []
     request = job.request.text
     saves = [*_reused(job), *_good(job.saves)] if file_keywords.sends_the_files(request) else []
-    files = [_path_of(done) for done in saves]
+    files = [_path_of(done) for done in sorted(saves, key=lambda done: _is_chart(job, done))]
     files += file_keywords.files_to_attach(request)
     is_attached = file_keywords.speaks_of_attaching(request)
     if not files and is_attached and file_keywords.sends_what_was_made(request):
@@ -135,9 +132,12 @@ def _reused(job: Job) -> list[Exchange]:
 
 
 def _read_to_save(job: Job) -> Exchange | None:
-    """The query that has just run, or for "make a chart of that" the one of an earlier request."""
+    """The query that has just run or been saved, or for "a chart of that" an earlier request's."""
     is_follow_up = not job.exchanges and not file_keywords.says_what_to_show(job.request.text)
     last = (job.earlier_reads if is_follow_up else job.exchanges)[-1:]
+    have_one_subject = not all(file.subject for file in _wanted(job))
+    if have_one_subject and job.saves and _good(job.saves[-1:]) == last:
+        last = (job.reads or job.earlier_reads)[-1:]
     usable = [done for done in _good(last) if job.is_query(done.call["name"])]
     return usable[0] if usable and not usable[0].has_found_nothing else None
 
@@ -171,6 +171,10 @@ def _free_name(job: Job, tool: str, stem: str, file: WantedFile) -> str:
     numbered = (f"{stem}-{number}{file.suffix}" for number in count(2))
     names = chain([stem + file.suffix], numbered)
     return next(name for name in names if not (folder and os.path.lexists(folder / name)))
+
+
+def _is_chart(job: Job, save: Exchange) -> bool:
+    return job.saved_by(save.call["name"]) == "chart"
 
 
 def _good(exchanges: list[Exchange]) -> list[Exchange]:
