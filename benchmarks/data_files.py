@@ -1,9 +1,8 @@
-"""How long a large CSV takes to be ready, against DuckDB's own reader, and in how much memory.
+"""How long a large CSV takes to be ready, against DuckDB's own reader.
 
 python benchmarks/data_files.py [ROWS]
 """
 
-import resource
 import statistics
 import sys
 import tempfile
@@ -31,7 +30,7 @@ def write(path: Path, query: str, separator: str) -> None:
     duckdb.execute(f"COPY ({query}) TO '{path}' (DELIMITER '{separator}')")
 
 
-def measure(reader: str, path: Path) -> tuple[float, float]:
+def measure(reader: str, path: Path) -> float:
     import thinkact.tools.sql.duckdb_source  # noqa: F401  Imports are not part of the time.
     from thinkact.tools import sql_tools
 
@@ -41,7 +40,7 @@ def measure(reader: str, path: Path) -> tuple[float, float]:
         duckdb.execute(f"CREATE TABLE t AS FROM read_csv('{path}'); SELECT count(*) FROM t")
     else:
         sql_tools(path)[0].invoke("SELECT count(*) FROM t")
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return time.perf_counter() - started
 
 
 def main(rows: int) -> None:
@@ -56,8 +55,7 @@ def main(rows: int) -> None:
             fresh.submit(write, path, query, separator).result()
             for reader in ("duckdb", "thinkact"):
                 runs = [fresh.submit(measure, reader, path).result() for _ in range(3)]
-                seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
-                print(f"{name:8} {reader:9} {seconds:6.2f} s {megabytes:6.0f} MB")
+                print(f"{name:8} {reader:9} {statistics.median(runs):6.2f} s")
 
 
 if __name__ == "__main__":

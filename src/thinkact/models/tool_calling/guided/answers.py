@@ -23,7 +23,8 @@ def report(job: Job, problem: str = "") -> AIMessage:
     notes = dict.fromkeys(note for done in job.reads if done.table for note in done.table.notes)
     # A saved file's result has them too.
     lines = [line for line in "\n".join(lines).splitlines() if line not in notes]
-    return AIMessage("\n".join((*lines, *notes)))
+    # After an empty line, or Markdown would take the notes for more of a quoted mail.
+    return AIMessage("\n\n".join(filter(None, ("\n".join(lines), "\n".join(notes)))))
 
 
 def _saved_files(job: Job) -> list[str]:
