@@ -26,6 +26,7 @@ from thinkact.middleware.call_ids import KeepCallIds
 from thinkact.middleware.changing_tools import RefreshDescriptions
 from thinkact.middleware.context_window import FitContextWindow, PrepareMessages
 from thinkact.middleware.handover import CheckAddedTools, LeaveRetries, ShowBadReply, StopAtBadReply
+from thinkact.middleware.inner_calls import AllowInnerCalls, check_programs_keep_rules
 from thinkact.middleware.limits import EnforceLimits, TrackUsage
 from thinkact.middleware.loop_detection import DetectLoops
 from thinkact.middleware.model import CancellableModelCall, SystemPrompt
@@ -68,6 +69,7 @@ def step_middleware(config: StepConfig) -> list[AnyMiddleware]:
         FinalTurn(),  # If one of the next two stops the run, has the model sum up.
         EnforceLimits(limits),  # Stops at a limit of calls, tokens, cost or time.
         DetectLoops(),  # Warns of a repeated call, and stops if the warning does not help.
+        AllowInnerCalls(),  # Sends each call that a program makes down the rest of this list.
         ReportToolErrors(),  # Turns a tool's exception into a result for the model.
         *config.pattern_middleware,  # Such as a planner's prompt.
         KeepRedactions(limits),  # Hides from the model what the user's middleware took out.
@@ -129,6 +131,7 @@ def create_agent(
     given = [tool if isinstance(tool, dict) else as_tool(tool) for tool in tools or ()]
     all_tools = [*given, *(tool for owner in middleware for tool in getattr(owner, "tools", ()))]
     check_names_differ(all_tools)
+    check_programs_keep_rules(all_tools, middleware)
     known = (tool for tool in (*all_tools, *pattern.own_tools()) if isinstance(tool, BaseTool))
     names = [READ_RESULT, *(name for tool in known for name in effects_within(tool))]
 

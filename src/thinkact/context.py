@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from thinkact.journal.contract import FileUse, Lease
     from thinkact.journal.requests import Request
     from thinkact.limits import Budget, Limits, Usage
+    from thinkact.middleware.inner_calls import InnerCaller
     from thinkact.models.tokens import Meter, PromptInfo
     from thinkact.provenance.evidence import Conversation
     from thinkact.tool_calls.approval import ApprovalRule
@@ -36,6 +37,17 @@ class DryRun:
     """Replaces the model call. It gets the prompt and the tools."""
     result_for: Callable[[ToolCall, bool], ToolMessage] | None = None
     """Replaces the tool call. It gets the call, and whether that needs approval."""
+
+
+@dataclass(frozen=True)
+class InnerCall:
+    """What is known of a call that a program makes."""
+
+    program_id: str
+    earlier: Sequence[BaseMessage]
+    """The program's calls and results so far, which are not in the thread."""
+    may_repeat: bool
+    """Whether a program that failed has written to the same recipient in this run."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +96,10 @@ class RunContext:
     """What the running call was judged to attach, and what a person has let it overwrite."""
     is_held: bool = False
     """An earlier write of the step has paused, so this one may ask its question but not run."""
+    call_tool: InnerCaller | None = None
+    """Set for a tool that runs a program."""
+    inner_call: InnerCall | None = None
+    """Set for a call that a program makes."""
     deferred_errors: list[Exception] | None = None
     """What the calls of a hand-built tools node raised, held until all of them have ended."""
 

@@ -25,7 +25,7 @@ from thinkact.middleware.paging import READ_RESULT
 from thinkact.middleware.wrapping import Model, check_model
 from thinkact.models.tool_calling.model import Protocol
 from thinkact.tool_calls.approval import Approve, approval_rule
-from thinkact.tool_calls.declaration import Toolable, as_tool
+from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within
 from thinkact.tool_calls.outcomes import messages_in
 
 
@@ -68,7 +68,7 @@ def tools_node(
 ) -> ToolNode:
     """A node that runs the last message's calls, under the rules for effects."""
     offered = list(map(as_tool, tools))
-    names = [READ_RESULT, *(tool.name for tool in offered)]
+    names = [READ_RESULT, *(name for tool in offered for name in effects_within(tool))]
     chain = _chain(limits, needs_approval=approval_rule(approve, names))
 
     def run_call(request: ToolCallRequest, handler: Any) -> Flow[Any]:
@@ -121,8 +121,9 @@ def _deferring_errors(run_calls: Callable[[], Any]) -> Flow[Any]:
         if not isinstance(error, GraphInterrupt):
             raise error
     if errors:
-        by_id = {question.id: question for pause in errors for question in interrupts_of(pause)}
-        raise GraphInterrupt([by_id[key] for key in sorted(by_id)])
+        # Calls end in any order, but a program's questions keep theirs.
+        pauses = sorted(map(interrupts_of, errors), key=lambda pause: [q.id for q in pause])
+        raise GraphInterrupt(list({q.id: q for pause in pauses for q in pause}.values()))
     return results
 
 

@@ -83,7 +83,10 @@ class OrderWrites(Middleware):
 
 def pause_if_held(request: ToolCallRequest, entry: LedgerEntry) -> Flow[None]:
     """If an earlier write of the step has paused, pause this one too, with no question."""
-    if not current_context().is_held or entry.kind not in CHANGING:
+    context = current_context()
+    if context.is_held and context.inner_call and entry.kind != "read":
+        raise GraphInterrupt([])  # The program gathers its questions, and pauses the task itself.
+    if not context.is_held or entry.kind not in CHANGING:
         return
     saver, config = checkpoint_of_step(request)
     if entry.status != "new" and saver and (task := request.runtime.execution_info):

@@ -28,7 +28,7 @@ from thinkact.patterns.base import Pattern, pattern_named
 from thinkact.runs.settings import Settings
 from thinkact.text import one_line
 from thinkact.tool_calls.approval import AUTO
-from thinkact.tool_calls.declaration import as_tool, effects_within, kind_of
+from thinkact.tool_calls.declaration import RUN_PYTHON, as_tool, effects_within, is_agent, kind_of
 
 
 def build_agent(
@@ -134,8 +134,13 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
         tools += ready_made.mcp_tools(settings.mcp, trusted=settings.trust_mcp, taken=taken)
     own_names = {tool.name for tool in own}
     tools = [*own, *(tool for tool in (*tools, *always) if tool.name not in own_names)]
-    settings.check_only_names_exist([tool.name for tool in tools])
-    return [tool for tool in tools if tool.name in settings.only_names] if settings.only else tools
+    programs = [RUN_PYTHON] if settings.code and RUN_PYTHON not in own_names else []
+    settings.check_only_names_exist([*(tool.name for tool in tools), *programs])
+    if settings.only:
+        tools = [tool for tool in tools if tool.name in settings.only_names]
+        programs = [name for name in programs if name in settings.only_names]
+    functions = [tool for tool in tools if not is_agent(tool)]
+    return [*tools, ready_made.code_tool(functions, brief=True)] if programs else tools
 
 
 def load_tools(path: Path) -> list[BaseTool]:

@@ -19,6 +19,7 @@ from thinkact.graph import Graph
 from thinkact.resources import resource_of
 from thinkact.runs.result import Result
 from thinkact.runs.user_threads import Conflict
+from thinkact.tool_calls.declaration import program_tools_of
 from thinkact.tool_calls.outputs import File, Outputs, Query, outputs_of, pending_files
 from thinkact.tools.sql.full_result import FullResults
 from thinkact.tools.workdir import Workdir
@@ -133,6 +134,8 @@ def _tools_within(agent: Graph, callers: list[str]) -> Iterator[_NamedTool]:
     for graph in (graph for graph in graphs if isinstance(graph, CompiledStateGraph)):
         for name, tool in tools_of(graph).items():
             yield [*callers, name], tool
+            for inner in program_tools_of(tool) or ():
+                yield [*callers, name, inner.name], inner
             if subagent := resource_of(tool, CompiledStateGraph):
                 yield from _tools_within(subagent, [*callers, name])
 

@@ -54,6 +54,7 @@ _STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     "trust_mcp": _in_both,
     "write_data": _on_in_both,
     "web": _on_in_both,
+    "code": _on_in_both,
     "max_steps": _lower_limit,
     "max_tokens": _lower_limit,
     "max_cost": _lower_limit,

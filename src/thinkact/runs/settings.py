@@ -86,6 +86,7 @@ class Settings(BaseSettings):
     sender: str | None = None
     allow_recipient: StringList = []
     web: bool = False
+    code: bool = False
     searxng: str | None = None
     contact: str | None = None
     docs: str | None = None

@@ -68,6 +68,8 @@ def conversations_of(
     request: ToolCallRequest, system_prompt: str, later: Sequence[BaseMessage] = ()
 ) -> tuple[Conversation, ...]:
     """`later` are messages that are still to join the thread."""
+    if inner := current_context().inner_call:
+        later = inner.earlier
     messages = [*messages_in(request.state), *later] if later else messages_in(request.state)
     return conversations_in(messages, request.runtime.tools, system_prompt)
 

@@ -13,6 +13,7 @@ from langgraph.types import Interrupt, interrupt
 from pydantic import BaseModel, ValidationError
 
 from thinkact.compat import GraphInterrupt
+from thinkact.context import current_context
 from thinkact.errors import DecisionError, SetupError
 from thinkact.invocation import Invocation
 from thinkact.journal.contract import LedgerEntry
@@ -83,7 +84,7 @@ def ask(
 ) -> Decision:
     """Return the decision on this very question, or pause the graph if there is none."""
     pending = question(entry, reason, sources)
-    details = {"call_id": entry.call_id, "reason": reason, "question": pending.id[:12]}
+    details = span_details(entry) | {"reason": reason, "question": pending.id[:12]}
     span, decision = Span("wait", entry.tool, details=details), None
     try:
         decision = _decision(invocation, pending, entry, tool, has_task_per_call)
@@ -91,6 +92,12 @@ def ask(
     finally:
         span.end(decision=decision and decision.type)
         invocation.recorder.add(span)
+
+
+def span_details(entry: LedgerEntry) -> dict[str, Any]:
+    """What puts a call's span in its place: in its step, or under the program that made it."""
+    inner = current_context().inner_call
+    return {"call_id": entry.call_id, **({"inside": inner.program_id} if inner else {})}
 
 
 def _decision(

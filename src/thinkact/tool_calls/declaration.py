@@ -19,7 +19,8 @@ Toolable = Callable[..., Any] | BaseTool
 CHANGING = ("write", "idempotent")
 """The effects that change the world."""
 INNER_TOOLS = "inner_tools"
-"""In the metadata of an agent that is a tool: that of its own tools, by name."""
+"""In the metadata of a tool that runs an agent or a program: that of its own tools, by name."""
+RUN_PYTHON = "run_python"
 _RESERVED_NAMES = ("callbacks", "run_manager", "args", "kwargs")
 
 
@@ -173,7 +174,7 @@ def writing_names(declared: object) -> set[str]:
 
 
 def language_of(declared: BaseTool | None, argument: str = "") -> str | None:
-    """The language of a tool whose argument is code, or of one argument: "sql" or "arithmetic"."""
+    """The language of a tool's code, or of one argument: "sql", "arithmetic" or "python"."""
     if argument == "query" and "saves" in _metadata(declared):
         return "sql"
     return _metadata(declared).get("language")
@@ -230,6 +231,18 @@ def uses_files(
 
 def file_arguments_of(declared: BaseTool | None) -> FileArguments | None:
     return resource_of(declared, FileArguments)
+
+
+@dataclass(frozen=True)
+class ProgramTools:
+    """The resource of a tool that runs programs: the tools that they can call."""
+
+    tools: list[BaseTool]
+
+
+def program_tools_of(declared: Any) -> list[BaseTool] | None:
+    found = resource_of(declared, ProgramTools)
+    return found.tools if found else None
 
 
 def omitted_if_empty(declared: BaseTool) -> Collection[str]:

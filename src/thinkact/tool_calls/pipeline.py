@@ -32,7 +32,7 @@ from thinkact.tool_calls.arguments import (
     resolve_edit,
     unresolved_result,
 )
-from thinkact.tool_calls.decisions import Reason, fingerprint
+from thinkact.tool_calls.decisions import Reason, fingerprint, span_details
 from thinkact.tool_calls.declaration import CHANGING, is_agent, kind_of, timeout_of, writing_names
 from thinkact.tool_calls.execution import Attempt, Handler
 from thinkact.tool_calls.files import CallFiles, attached
@@ -155,7 +155,9 @@ class ToolCallExecution:
         verdict = repeats.judge(entry, self.arguments, self.invocation, messages, needs_approval)
         if verdict == RUN and entry.status != "approved":
             writes = writing_names(self.request.tool)
-            if writes and repeats.was_used_in_earlier_round(writes, messages):
+            inner = current_context().inner_call
+            may_repeat = bool(inner and inner.may_repeat)
+            if may_repeat or (writes and repeats.was_used_in_earlier_round(writes, messages)):
                 verdict = Verdict(ask="repeat")
             elif needs_approval:
                 return Verdict(ask="approval")
@@ -176,9 +178,8 @@ class ToolCallExecution:
             yield from flow.offload(ledger.record, entry)
         was_started, shown = entry.outcome_is_unknown, entry.arguments
         sources = yield from flow.offload(self._trace(entry.arguments).sources)
-        ask_and_apply(
-            self.invocation, entry, reason, self.request.tool, self.has_task_per_call, sources
-        )
+        has_own_task = self.has_task_per_call and not current_context().inner_call
+        ask_and_apply(self.invocation, entry, reason, self.request.tool, has_own_task, sources)
         if was_started:
             yield from flow.offload(ledger.record_decision, entry)
             yield from flow.offload(self.load)  # The late result may have come in first.
@@ -296,7 +297,7 @@ class ToolCallExecution:
         return trace_call(self.request.tool, arguments, conversations, files)
 
     def _new_span(self) -> Span:
-        return Span("tool", self.entry.tool, details={"call_id": self.entry.call_id})
+        return Span("tool", self.entry.tool, details=span_details(self.entry))
 
     def _unknown_result(self, why: str) -> ToolMessage:
         return result_for(self.entry, "unknown", TEXTS["unknown"].format(why=why))

@@ -11,6 +11,7 @@ from thinkact.lazy import exporter
 if TYPE_CHECKING:
     from thinkact.tools.calculator import calculate
     from thinkact.tools.clock import current_time
+    from thinkact.tools.code.tool import code_tool
     from thinkact.tools.documents.tools import document_tools
     from thinkact.tools.files import file_tools
     from thinkact.tools.mail import email_tool
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "calculate",
+    "code_tool",
     "current_time",
     "document_tools",
     "email_tool",
@@ -32,6 +34,7 @@ __all__ = [
 __getattr__ = exporter(
     __name__,
     calculate="calculator",
+    code_tool="code.tool",
     current_time="clock",
     document_tools="documents.tools",
     email_tool="mail",

@@ -86,13 +86,16 @@ def tree(recorded: Iterable[Span]) -> list[Span]:
     ]
     steps = {span.step: span for span in spans if span.kind == "step"}
     step_of = {call: key for key, step in steps.items() for call in step.details.pop("calls", ())}
+    of_programs: list[Span] = []
     for span in _merge_waits(spans):
         if span.kind != "step":
-            span.step = span.step or step_of.get(call := span.details["call_id"], call)
+            program = span.details.get("inside")
+            key = span.step or step_of.get(call := program or span.details["call_id"], call)
             # Its step can be missing: pruned, or part of an earlier invocation.
-            stand_in = Span("step", "step", span.step, span.started, span.started)
-            steps.setdefault(span.step, stand_in).children.append(span)
-    outermost = _nest_subagents(sorted(steps.values(), key=_START), step_of)
+            step = steps.setdefault(key, Span("step", "step", key, span.started, span.started))
+            span.step = key
+            (of_programs if program else step.children).append(span)
+    outermost = _nest_subagents(sorted([*steps.values(), *of_programs], key=_START), step_of)
     runs: dict[str, Span] = {}
     name = next((step.details["run"] for step in outermost if "run" in step.details), "")
     for step in outermost:
@@ -109,8 +112,11 @@ def tree(recorded: Iterable[Span]) -> list[Span]:
 
 
 def _nest_subagents(steps: list[Span], step_of: dict[str, str]) -> list[Span]:
-    """Move a subagent's steps under the call that ran it. Returns the other steps."""
-    by_id, outermost = {step.step: step for step in steps}, []
+    """Move a subagent's steps and a program's calls under the call that ran them.
+
+    Returns the other steps.
+    """
+    by_id, outermost = {step.step: step for step in steps if step.kind == "step"}, []
     for step in steps:
         call = step.details.pop("inside", None)
         if not (caller := by_id.get(step_of.get(call, call))):

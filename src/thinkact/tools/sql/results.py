@@ -6,12 +6,15 @@ from decimal import Decimal
 from typing import Any
 
 from thinkact.artifacts import Cell, Table, cell_text
+from thinkact.context import current_context
 from thinkact.text import counted, sendable, shorten
 from thinkact.tools.sql.catalog import Rows
 from thinkact.tools.sql.fetching import MAX_CELL_CHARS
 
 MAX_ROWS = 500
 """In the artifact. The text shows fewer."""
+MAX_PROGRAM_ROWS = 10_000
+_MAX_PROGRAM_CHARS = 5_000_000
 _MAX_ARTIFACT_CHARS = MAX_CELL_CHARS  # So that a cell which was cut never passes for whole.
 _SHOWN_ROWS = 50
 _MAX_CHARS = 4000
@@ -44,14 +47,16 @@ def as_text(result: Rows) -> str:
 
 
 def as_table(result: Rows) -> Table:
-    """The result as data, with as many whole rows as a message should carry."""
+    """The result as data, with as many whole rows as a message, or a program, should get."""
     rows: list[list[Cell]] = []
-    size = 0
+    is_for_program = bool(current_context().inner_call)
+    room = _MAX_PROGRAM_CHARS if is_for_program else _MAX_ARTIFACT_CHARS
     for row in result.rows:
-        cells = list(map(_json_value, row))
-        size += sum(len(str(cell)) for cell in cells)
-        if size > _MAX_ARTIFACT_CHARS:
+        cells = list(map(_json_value, map(_as_number, row) if is_for_program else row))
+        size = sum(len(str(cell)) for cell in cells)
+        if size > min(room, _MAX_ARTIFACT_CHARS):
             break
+        room -= size
         rows.append(cells)
     has_bytes = any(isinstance(value, bytes | memoryview) for row in result.rows for value in row)
     return Table(
@@ -61,6 +66,16 @@ def as_table(result: Rows) -> Table:
         total_rows=result.total,
         is_exact=not has_bytes,
     )
+
+
+def _as_number(value: Any) -> Any:
+    """A decimal as a number that a program can add, unless that would change it."""
+    if not (isinstance(value, Decimal) and value.is_finite()):
+        return value
+    if value.as_tuple().exponent == 0:
+        return int(value)
+    # The tail of a quotient, such as an average, may be rounded, but not an amount's hundredths.
+    return float(value) if abs(value) < 10**13 else value
 
 
 def _json_value(value: Any) -> Cell:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from langchain_core.tools import BaseTool, ToolException
 
+from thinkact.context import current_context
 from thinkact.errors import SetupError
 from thinkact.resources import works_on
 from thinkact.text import counted
@@ -21,7 +22,7 @@ from thinkact.tools.sql.full_result import FullResults
 from thinkact.tools.sql.locations import reaches_journal
 from thinkact.tools.sql.overrules import parse_layouts
 from thinkact.tools.sql.querying import checked_read, with_notes
-from thinkact.tools.sql.results import MAX_ROWS, as_text
+from thinkact.tools.sql.results import MAX_PROGRAM_ROWS, MAX_ROWS, as_text
 from thinkact.tools.sql.saving import saving_tools
 from thinkact.tools.sql.schema_summary import describe_all_tables, describe_relevant_tables
 from thinkact.tools.sql.sources import open_sources
@@ -87,7 +88,8 @@ def _run_sql(source: Source, description: Description, seconds: float) -> BaseTo
         description=text,
     )
     def run_sql(query: Annotated[str, "The SQL query."]) -> _Result:
-        found, table = checked_read(source, query, MAX_ROWS, seconds)
+        max_rows = MAX_PROGRAM_ROWS if current_context().inner_call else MAX_ROWS
+        found, table = checked_read(source, query, max_rows, seconds)
         return with_notes(as_text(found), table), table.as_artifact()
 
     is_changing = isinstance(source, ChangingSource)
