@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from thinkact.limits import Budget, Limits, Usage
     from thinkact.middleware.inner_calls import InnerCaller
     from thinkact.models.tokens import Meter, PromptInfo
+    from thinkact.provenance.cache import EvidenceCache
     from thinkact.provenance.evidence import Conversation
     from thinkact.tool_calls.approval import ApprovalRule
     from thinkact.trace.spans import Span
@@ -100,6 +101,8 @@ class RunContext:
     """Set for a tool that runs a program."""
     inner_call: InnerCall | None = None
     """Set for a call that a program makes."""
+    evidence_cache: EvidenceCache | None = None
+    """Shared by the calls of one program."""
     deferred_errors: list[Exception] | None = None
     """What the calls of a hand-built tools node raised, held until all of them have ended."""
 

@@ -1,7 +1,7 @@
 """Letting a program make tool calls, which pass down the rest of the list like the model's own."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolCallLimitMiddleware
@@ -13,6 +13,7 @@ from thinkact.context import InnerCall, RunContext, current_context, with_contex
 from thinkact.errors import SetupError
 from thinkact.flow import Flow
 from thinkact.middleware.base import CallTool, Middleware
+from thinkact.provenance.cache import EvidenceCache
 from thinkact.tool_calls.declaration import program_tools_of
 
 
@@ -31,6 +32,7 @@ class InnerCaller:
     call_next: CallTool
     tools: Sequence[BaseTool]
     outside: RunContext
+    evidence_cache: EvidenceCache = field(default_factory=EvidenceCache)
 
     @property
     def program_name(self) -> str:
@@ -45,6 +47,7 @@ class InnerCaller:
             inner_call=inner,
             is_held=is_held,
             call_tool=None,
+            evidence_cache=self.evidence_cache,
             # The call is this agent's own, and not that of an agent inside it.
             caller_approval_rules=self.outside.caller_approval_rules,
             caller_conversations=self.outside.caller_conversations,

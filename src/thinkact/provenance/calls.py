@@ -1,15 +1,15 @@
 """`TracedCall`: the sources of one call's values, and whether it may run unasked."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from thinkact.journal.contract import FileUse
 from thinkact.provenance.arguments import Arguments, Value, mentions
+from thinkact.provenance.cache import EvidenceCache
 from thinkact.provenance.destinations import DEFAULT, place_of, public_link
 from thinkact.provenance.evidence import Conversation, Evidence
-from thinkact.provenance.figures import FigureIndex
 from thinkact.provenance.source import NOWHERE, Place, Source
 from thinkact.provenance.values import figures_in
 
@@ -35,6 +35,7 @@ class TracedCall:
     """The argument that lists the attachments among `files`."""
     freely_named: str | None = None
     """The argument in which the model may make up the name of a new file."""
+    cache: EvidenceCache = field(default_factory=EvidenceCache)
 
     def may_run_unasked(self) -> bool:
         """The policy of `approve="auto"`."""
@@ -65,7 +66,7 @@ class TracedCall:
 
     @cached_property
     def _evidence(self) -> Evidence:
-        return Evidence.of(self.conversations)
+        return self.cache.evidence_of(self.conversations)
 
     @cached_property
     def _destinations(self) -> dict[Value, None]:
@@ -126,7 +127,7 @@ class TracedCall:
         }
         if not figures:
             return []
-        index = FigureIndex(self._evidence)
+        index = self.cache.figures_of(self.conversations)
         sources = []
         for (argument, figure), is_default in figures.items():
             place = DEFAULT if is_default else index.place_of(figure)

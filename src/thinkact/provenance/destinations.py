@@ -5,7 +5,7 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from thinkact.provenance.arguments import Form, Value
-from thinkact.provenance.evidence import Evidence, Reading, as_free_text, as_own_writing
+from thinkact.provenance.evidence import Evidence, as_free_text, as_own_writing
 from thinkact.provenance.source import NOWHERE, Place
 from thinkact.provenance.values import ascii_lower, holds_in_quotes, holds_whole, skeleton
 
@@ -18,23 +18,26 @@ def place_of(value: Value, evidence: Evidence) -> Place:
     """The most trusted place that holds the value: the user's words, a whole cell, or any text."""
     spellings = _spellings(value)
     fold: Callable[[str], str] = ascii_lower if value.form == "address" else str
-    for reading in evidence.readings:
-        if reading.place.origin == "user":
-            said = fold(reading.texts[0])
-            if any(_names(said, fold(spelling), value.form) for spelling in spellings):
-                return reading.place
+    for reading in evidence.said:
+        said = fold(reading.texts[0])
+        if any(_names(said, fold(spelling), value.form) for spelling in spellings):
+            return reading.place
     if value.is_default:
         return DEFAULT
-    wanted = set(map(fold, spellings))
+    if column := evidence.first_with_cell(spellings, ignores_case=value.form == "address"):
+        is_own = evidence.may_have_written(value.text, column)
+        return as_own_writing(column.place) if is_own else column.place
+    return _place_in_text(value, evidence)
+
+
+def _place_in_text(value: Value, evidence: Evidence) -> Place:
+    lowered, letters = value.text.lower(), skeleton(value.text)
     for reading in evidence.readings:
-        if reading.place.origin == "cell" and not wanted.isdisjoint(map(fold, reading.texts)):
-            if evidence.may_have_written(value.text, reading):
-                return as_own_writing(reading.place)
-            return reading.place
-    lowered = value.text.lower()
-    for reading in evidence.readings:
-        is_there = any(holds_whole(text.lower(), lowered) for text in reading.texts)
-        if is_there and reading.place.origin != "user" and not _is_echo(value, reading):
+        if lowered not in reading.lowered or letters in reading.asked_skeleton:
+            continue  # It is not there, or the tool may only be repeating it.
+        # A value of several lines must not be pieced together from several cells.
+        texts = map(str.lower, reading.texts) if "\n" in lowered else [reading.lowered]
+        if reading.place.origin != "user" and any(holds_whole(text, lowered) for text in texts):
             return as_free_text(reading.place)
     return NOWHERE
 
@@ -49,8 +52,8 @@ def public_link(value: Value, evidence: Evidence) -> Place | None:
         return Place("text", "a page that was read before")
     for reading in (reading for reading in evidence.readings if reading.is_web):
         if any(holds_whole(text, spelling) for text in reading.texts for spelling in spellings):
-            is_own = _is_echo(value, reading) or evidence.may_have_written(value.text, reading)
-            if not is_own:
+            is_echo = skeleton(value.text) in reading.asked_skeleton
+            if not (is_echo or evidence.may_have_written(value.text, reading)):
                 return None if _query_has_private_word(value.text, evidence) else reading.place
     return None
 
@@ -74,10 +77,6 @@ def _query_has_private_word(url: str, evidence: Evidence) -> bool:
         if reading.place not in public and reading.place.origin != "user"
         for text in reading.texts
     )
-
-
-def _is_echo(value: Value, reading: Reading) -> bool:
-    return skeleton(value.text) in skeleton(reading.asked)
 
 
 def _spellings(value: Value) -> list[str]:

@@ -1,7 +1,8 @@
 """`Evidence`: what a thread's user said and what its tools read, gathered in one pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,7 +14,7 @@ from thinkact.attachments import attachments_in
 from thinkact.journal.contract import FileUse
 from thinkact.provenance.arguments import names_free_text
 from thinkact.provenance.source import Place
-from thinkact.provenance.values import figures_in, mentions_in, skeleton
+from thinkact.provenance.values import ascii_lower, figures_in, mentions_in, skeleton
 from thinkact.text import in_strings
 
 USER = Place("user", "your message")
@@ -53,6 +54,15 @@ class Reading:
     """The names of all the tables that its cells may be from."""
     writes_before: int = 0
 
+    @cached_property
+    def lowered(self) -> str:
+        """All its texts in lower case, a line each, so that one search covers a whole column."""
+        return "\n".join(self.texts).lower()
+
+    @cached_property
+    def asked_skeleton(self) -> str:
+        return skeleton(self.asked)
+
 
 @dataclass(frozen=True)
 class Write:
@@ -69,12 +79,17 @@ class Write:
 @dataclass
 class Evidence:
     readings: list[Reading] = field(default_factory=list)
+    said: list[Reading] = field(default_factory=list)
+    """Those of the readings that are the user's own words."""
     writes: list[Write] = field(default_factory=list)
     fetched: set[str] = field(default_factory=set)
     """The URLs of the pages that were read."""
     has_read: bool = False
     """Whether the model has seen anything but the user's words."""
     _changed_tables: set[str] = field(default_factory=set)
+    _cells: dict[str, int] = field(default_factory=dict)
+    """For each whole cell, the position of the first reading that has it."""
+    _lowered_cells: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, conversations: Sequence[Conversation]) -> "Evidence":
@@ -83,11 +98,11 @@ class Evidence:
         for depth, conversation in enumerate(conversations):
             evidence.has_read |= conversation.has_data_in_tools
             if conversation.system_prompt:
-                evidence.readings.append(Reading(SYSTEM, [conversation.system_prompt]))
-            evidence._add_messages(conversation.messages, has_user=depth == 0)
+                evidence._add_reading(Reading(SYSTEM, [conversation.system_prompt]))
+            evidence.add_messages(conversation.messages, has_user=depth == 0)
         return evidence
 
-    def _add_messages(self, messages: Sequence[BaseMessage], has_user: bool) -> None:
+    def add_messages(self, messages: Sequence[BaseMessage], has_user: bool) -> None:
         results = {m.tool_call_id: m for m in messages if isinstance(m, ToolMessage)}
         asked: dict[str | None, str] = {}
         for message in messages:
@@ -109,7 +124,7 @@ class Evidence:
                         self._add_write(write)
             elif has_user and _is_from_user(message):
                 place = SYSTEM if isinstance(message, SystemMessage) else USER
-                self.readings.append(Reading(place, [str(message.text)]))
+                self._add_reading(Reading(place, [str(message.text)]))
                 self._add_attachments(message)
             elif has_user:
                 self.has_read = True
@@ -118,8 +133,16 @@ class Evidence:
         """The user chose the file, but anyone may have written it."""
         for file in attachments_in(message):
             place = Place("text", f"free text in the attachment {file.name}")
-            self.readings.append(Reading(place, [file.text or ""]))
+            self._add_reading(Reading(place, [file.text or ""]))
             self.has_read = True
+
+    def _add_reading(self, reading: Reading) -> None:
+        if reading.place.origin == "user":
+            self.said.append(reading)
+        for text in reading.texts if reading.place.origin == "cell" else ():
+            self._cells.setdefault(text, len(self.readings))
+            self._lowered_cells.setdefault(ascii_lower(text), len(self.readings))
+        self.readings.append(reading)
 
     def _add_write(self, write: Write) -> None:
         self.writes.append(write)
@@ -134,8 +157,15 @@ class Evidence:
             tables = skeleton(reading.tables)
             if reading.place.origin == "cell" and any(n in tables for n in self._changed_tables):
                 reading = replace(reading, place=as_own_writing(reading.place))
-            self.readings.append(replace(reading, writes_before=len(self.writes)))
+            self._add_reading(replace(reading, writes_before=len(self.writes)))
             self.has_read |= reading.place not in (CALCULATOR, CLOCK)
+
+    def first_with_cell(self, texts: Iterable[str], ignores_case: bool) -> Reading | None:
+        """The earliest reading that has one of `texts` as a whole cell."""
+        cells = self._lowered_cells if ignores_case else self._cells
+        wanted = map(ascii_lower, texts) if ignores_case else texts
+        positions = [cells[text] for text in wanted if text in cells]
+        return self.readings[min(positions)] if positions else None
 
     def has_saved(self, file: FileUse) -> bool:
         """Whether the thread saved this file, with this very content."""

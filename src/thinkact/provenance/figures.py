@@ -15,12 +15,17 @@ _MAX_ROUNDED_DECIMALS = 4
 class FigureIndex:
     """Every figure in the evidence, with the most trusted place that holds it."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self) -> None:
         self._exact: dict[Decimal | str, Place] = {}
         self._rounded: dict[int, dict[Decimal | str, Place]] = defaultdict(dict)
         """By the number of decimals."""
-        for reading in evidence.readings:
+        self._readings_added = 0
+
+    def catch_up(self, evidence: Evidence) -> None:
+        """Add the readings that the evidence has gained since the last time."""
+        for reading in evidence.readings[self._readings_added :]:
             self._add(reading)
+        self._readings_added = len(evidence.readings)
 
     def place_of(self, figure: Figure) -> Place:
         places = [self._exact.get(key, NOWHERE) for key in figure.keys]

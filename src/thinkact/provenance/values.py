@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 
 # Chinese and Japanese put no space between a word and the address that follows it.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -81,12 +82,20 @@ def holds_whole(text: str, value: str) -> bool:
     """Whether `value` stands in `text` by itself, and not as part of a longer word or address."""
     if value not in text:
         return False
-    before = _UNSPACED if re.match("[A-Za-z0-9]", value[0]) else ""
-    after = _UNSPACED if value[-1].isascii() else ""
-    start, end = f"(?:^|[{_SEPARATORS}:{before}])'?", f"(?:[.:!?'…]*(?:$|[{_SEPARATORS}]))"
-    if after:
-        end = f"(?:{end}|[{after}])"
-    return bool(re.search(start + re.escape(value) + end, text))
+    before, after = _boundaries(value[0].isascii() and value[0].isalnum(), value[-1].isascii())
+    start = -1
+    while (start := text.find(value, start + 1)) >= 0:
+        if before.search(text, max(start - 2, 0), start) and after.match(text, start + len(value)):
+            return True
+    return False
+
+
+@cache
+def _boundaries(starts_in_ascii: bool, ends_in_ascii: bool) -> tuple[re.Pattern[str], ...]:
+    """What may stand before and after a value. These take too long to compile for each value."""
+    before = rf"(?:^|[{_SEPARATORS}:{_UNSPACED if starts_in_ascii else ''}])'?\Z"
+    after = f"[.:!?'…]*(?:$|[{_SEPARATORS}])"
+    return re.compile(before), re.compile(f"{after}|[{_UNSPACED}]" if ends_in_ascii else after)
 
 
 def holds_in_quotes(text: str, value: str) -> bool:

@@ -13,6 +13,7 @@ from thinkact.errors import SetupError
 from thinkact.invocation import Invocation
 from thinkact.journal.contract import FileUse, LedgerEntry
 from thinkact.models.tool_calling.schemas import schema_of
+from thinkact.provenance.cache import EvidenceCache
 from thinkact.provenance.calls import TracedCall
 from thinkact.provenance.evidence import Conversation
 from thinkact.provenance.source import Source
@@ -103,6 +104,7 @@ def trace_call(
         files,
         attaches=named.attaches if named else None,
         freely_named=named.writes if named and not named.adds_to_data else None,
+        cache=current_context().evidence_cache or EvidenceCache(),
     )
 
 

@@ -242,6 +242,7 @@ class ToolCallExecution:
                 is_held=False,
                 idempotency_key=entry.key,
                 cleared_files=entry.files,
+                evidence_cache=None,
                 caller_approval_rules=rules if is_agent(tool) else (),
                 caller_conversations=conversations_of(self.request, self.system_prompt),
             ):
