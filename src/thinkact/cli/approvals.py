@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from thinkact.errors import SetupError
@@ -27,26 +27,41 @@ def call_text(tool: str, arguments: dict[str, Any]) -> str:
     return f"{tool}({listed})"
 
 
+def program_text(tool: str, arguments: dict[str, Any]) -> str | None:
+    """The code of a call of `run_python`, with the line numbers that its errors refer to."""
+    code = arguments.get("code")
+    if tool != "run_python" or not isinstance(code, str) or len(arguments) > 1:
+        return None
+    lines = code.rstrip().split("\n")
+    return "\n".join(f"{number:>3} | {line}" for number, line in enumerate(lines, 1))
+
+
 def question_text(question: dict[str, Any]) -> str:
     """Describe a waiting call. It is never shortened, since this is what a person agrees to."""
     problem = _QUESTIONS[question["reason"]][0]
     lines = (f"  {name}: {printable_json(value)}" for name, value in question["arguments"].items())
+    program = program_text(question["tool"], question["arguments"])
     heading = f"The call {question['call_id']} of {question['tool']} {problem}:"
     files = _file_lines(question.get("files", []))
-    return "\n".join((heading, *lines, *files, *_source_lines(question["sources"])))
+    sources = _source_lines(question["sources"])
+    return "\n".join((heading, *([program] if program else lines), *files, *sources))
+
+
+def file_text(file: FileUse) -> str:
+    path = printable_json(file["path"])
+    content = f"{file['bytes'] or 0:,} bytes, SHA-256 {(file['sha256'] or '')[:12]}"
+    return {
+        "attach": f"attaches {path} ({content})",
+        "create": f"creates {path}",
+        "overwrite": f"overwrites {path}, whose content will be lost ({content})",
+    }[file["use"]]
 
 
 def _file_lines(files: list[FileUse]) -> Iterator[str]:
     if files:
         yield "Files:"
     for file in files:
-        path = printable_json(file["path"])
-        content = f"{file['bytes'] or 0:,} bytes, SHA-256 {(file['sha256'] or '')[:12]}"
-        yield {
-            "attach": f"  attaches {path} ({content})",
-            "create": f"  creates {path}",
-            "overwrite": f"! overwrites {path}, whose content will be lost ({content})",
-        }[file["use"]]
+        yield f"{'!' if file['use'] == 'overwrite' else ' '} {file_text(file)}"
 
 
 def _source_lines(sources: list[Source]) -> Iterator[str]:
@@ -60,17 +75,22 @@ def _source_lines(sources: list[Source]) -> Iterator[str]:
 
 
 def decisions_from_flags(
-    call_ids: dict[str, list[str] | None], edits: list[str], reason: str | None
+    given: dict[str, list[str] | None],
+    edits: list[str],
+    reason: str | None,
+    short_ids: Mapping[str, str],
 ) -> dict[str, dict[str, Any]]:
-    """Make a decision for each call. `call_ids` is by flag; `edits` has each --edit's JSON."""
-    edited_ids = call_ids["edit"] or []
+    """Make a decision for each call. `given` has the ids by flag; `edits` each --edit's JSON."""
+    whole = {short: call_id for call_id, short in short_ids.items()}
+    call_ids = {kind: [whole.get(name, name) for name in ids or ()] for kind, ids in given.items()}
+    edited_ids = call_ids["edit"]
     if len(edited_ids) != len(edits):
         raise SetupError("Give one thread, and after each --edit a call's id and its JSON, quoted.")
     if reason and not (call_ids["reject"] or call_ids["done"]):
         raise SetupError("--reason goes with --reject or --done.")
     decisions: dict[str, dict[str, Any]] = {}
     for kind, ids in call_ids.items():
-        for call_id in ids or ():
+        for call_id in ids:
             if call_id in decisions and (decisions[call_id]["type"] != kind or kind == "edit"):
                 raise SetupError(f"There are two decisions on the call {call_id}. Give one.")
             decisions[call_id] = {"type": kind}
@@ -92,7 +112,7 @@ def can_ask() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def _line_editor() -> Callable[..., str]:
+def line_editor() -> Callable[..., str]:
     """Return a function that prompts on stderr, with line editing and a history of its own."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.output import create_output
@@ -117,7 +137,7 @@ def _read_line(_prompt: str) -> str:
 
 def typed_lines() -> Iterator[str]:
     """Yield lines of input, up to an empty one. At a terminal, Ctrl-C only clears the line."""
-    prompt = _line_editor() if can_ask() else _read_line
+    prompt = line_editor() if can_ask() else _read_line
     while True:
         try:
             if not (line := prompt("> ").strip()):
@@ -132,38 +152,49 @@ def typed_lines() -> Iterator[str]:
 
 def confirm(question: str) -> bool:
     try:
-        return _line_editor()(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+        return line_editor()(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
         return False
+
+
+def discard_typed_keys() -> None:
+    """Keys that were pressed before a call was shown are no answer to it."""
+    from prompt_toolkit.input import create_input
+    from prompt_toolkit.input.typeahead import clear_typeahead
+
+    keyboard = create_input()
+    with keyboard.raw_mode():
+        while keyboard.read_keys():
+            pass
+    clear_typeahead(keyboard)
+
+
+def ask_arguments(question: dict[str, Any]) -> Any:
+    arguments = printable_json(question["arguments"])
+    return parse_arguments(line_editor()("Arguments: ", default=arguments))
+
+
+def ask_rejection() -> dict[str, Any]:
+    return {"type": "reject", "reason": line_editor()("Why (optional): ")}
 
 
 def ask_decision(
     question: dict[str, Any], write: Callable[[str, str], None]
 ) -> dict[str, Any] | None:
     """Show a waiting call, and ask until there is a valid answer. None leaves the call waiting."""
-    from prompt_toolkit.input import create_input
-    from prompt_toolkit.input.typeahead import clear_typeahead
-
-    # Keys that were pressed before the call was shown are no answer to it.
-    keyboard = create_input()
-    with keyboard.raw_mode():
-        while keyboard.read_keys():
-            pass
-    clear_typeahead(keyboard)
+    discard_typed_keys()
     write(question_text(question), "yellow")
     _, prompt, words = _QUESTIONS[question["reason"]]
     while True:
         try:
-            typed = _line_editor()(prompt).strip().lower()
+            typed = line_editor()(prompt).strip().lower()
             match next((word for word in (*words, "later") if typed in (word, word[0])), None):
                 case "later":
                     return None
                 case "edit":
-                    arguments = printable_json(question["arguments"])
-                    edited = _line_editor()("Arguments: ", default=arguments)
-                    return {"type": "edit", "arguments": parse_arguments(edited)}
+                    return {"type": "edit", "arguments": ask_arguments(question)}
                 case "no":
-                    return {"type": "reject", "reason": _line_editor()("Why (optional): ")}
+                    return ask_rejection()
                 case str(word):
                     return {"type": {"yes": "approve", "skip": "reject"}.get(word, word)}
         except SetupError as error:

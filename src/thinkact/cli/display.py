@@ -4,8 +4,8 @@ import logging
 import os
 import shlex
 import sys
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
@@ -13,7 +13,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from rich.console import Console
 
 from thinkact.attachments import attachments_in
-from thinkact.cli.approvals import call_text, question_text
+from thinkact.cli.approvals import call_text, program_text, question_text
+from thinkact.cli.batch_table import Rows, batch_lines
 from thinkact.cli.errors import print_error
 from thinkact.cli.options import journal_flag
 from thinkact.metadata import note_heading
@@ -30,6 +31,7 @@ _RESUME_FLAGS = {
     "unknown_outcome": "--done {call_id} | --retry {call_id}",
     "repeat": "--approve {call_id} | --done {call_id} | --reject {call_id}",
 }
+_STATUS_WORDS = {"success": "done", "error": "failed"}
 
 
 class Display(logging.Handler):
@@ -43,6 +45,7 @@ class Display(logging.Handler):
         self._streamed: dict[str, str] = defaultdict(str)  # Of the current reply, by label.
         self._streamed_answer = ""
         self._notes: list[str] = []  # Those that this run has shown.
+        self._table: Rows = {}  # The one that was printed last.
 
     @contextmanager
     def capture_output(self) -> Iterator[None]:
@@ -82,7 +85,7 @@ class Display(logging.Handler):
 
     def finish(self, result: Result, **extra_json: Any) -> None:
         self._end_line()
-        self._show_notes(result.notes)  # Of results from before a pause.
+        self.show_notes(result.notes)  # Of results from before a pause.
         notes, self._notes = {"notes": self._notes} if self._notes else {}, []
         if self._as_json:
             print(
@@ -93,12 +96,36 @@ class Display(logging.Handler):
         self._streamed_answer = ""
         self.explain_status(result)
 
+    def command(self, name: str, result: Result) -> str:
+        """A command to suggest, on the same thread and journal."""
+        return f"thinkact {name} {shlex.quote(result.thread or '')}{journal_flag(self._journal)}"
+
+    def show_table(self, rows: Rows, ids: Mapping[str, str] | None = None) -> None:
+        self._table = rows
+        for text, style in batch_lines(rows, self._console.width, ids):
+            self.write(text, style)
+
+    def show_program_progress(self, result: Result) -> None:
+        """Say what each program that has not ended has done so far."""
+        for program in (call for call in result.calls if call["status"] == "pending"):
+            ended = (call for call in program.get("calls", ()) if call["status"] != "pending")
+            if counts := Counter((call["tool"], call["status"]) for call in ended):
+                listed = ", ".join(
+                    f"{count:,} of {tool} {_STATUS_WORDS.get(status, status)}"
+                    for (tool, status), count in counts.items()
+                )
+                self.write(f"The program's calls so far: {listed}.")
+
     def explain_status(self, result: Result) -> None:
         """If the run has no answer, say why, and how to go on."""
-        resume = f"thinkact resume {shlex.quote(result.thread or '')}{journal_flag(self._journal)}"
-        for question in (interrupt.value for interrupt in result.questions):
-            self.write(question_text(question), "yellow")
-            self.write(f"{resume} {_RESUME_FLAGS[question['reason']].format(**question)}")
+        resume = self.command("resume", result)
+        if len(result.questions) > 1:
+            self._explain_table(result)
+        else:
+            self.show_program_progress(result)
+            for question in (interrupt.value for interrupt in result.questions):
+                self.write(question_text(question), "yellow")
+                self.write(f"{resume} {_RESUME_FLAGS[question['reason']].format(**question)}")
         if result.has_late_result and not result.questions:
             self.write(f"A call that timed out has ended since. To go on: {resume}", "yellow")
         elif result.status == "paused" and not result.questions:
@@ -107,6 +134,19 @@ class Display(logging.Handler):
             print_error(f"{result.error or 'The run did not finish.'} To go on: {resume}")
         elif result.status in ("stopped", "failed"):
             self.write(f"The run stopped before it was done: {result.stop_reason}.", "yellow")
+
+    def _explain_table(self, result: Result) -> None:
+        rows = dict(enumerate((question.value for question in result.questions), 1))
+        resume = self.command("resume", result)
+        if rows == self._table:
+            self.write(f"For the table with each call's id: {self.command('threads show', result)}")
+        else:
+            self.show_program_progress(result)
+            self.show_table(rows, result.short_ids)
+        for reason in dict.fromkeys(question["reason"] for question in rows.values()):
+            if reason == "approval":
+                self.write(f"{resume} --approve-all [--reject ID] [--edit ID JSON]")
+            self.write(f"{resume} {_RESUME_FLAGS[reason].format(call_id='ID')}")
 
     def _is_on_screen(self, answer: str) -> bool:
         """Whether the answer was streamed to where stdout goes, and so would show twice."""
@@ -123,9 +163,9 @@ class Display(logging.Handler):
         lines = shorten(text, _MAX_CHARS).splitlines()
         text = "\n".join([*lines[:_MAX_LINES], "…"] if len(lines) > _MAX_LINES else lines)
         self._line(prefix, "Observation", text, "red" if result.status == "error" else "")
-        self._show_notes(notes)
+        self.show_notes(notes)
 
-    def _show_notes(self, notes: list[str]) -> None:
+    def show_notes(self, notes: list[str]) -> None:
         for note in notes:
             if note not in self._notes:
                 self._notes.append(note)
@@ -147,7 +187,11 @@ class Display(logging.Handler):
         elif thought.strip() and not shown:
             self._line(prefix, _THOUGHT, thought)
         for call in reply.tool_calls:
-            self._line(prefix, "Action", shorten(call_text(call["name"], call["args"]), _MAX_CHARS))
+            if program := program_text(call["name"], call["args"]):
+                self._line(prefix, "Action", f"{call['name']}\n{program}")
+            else:
+                text = call_text(call["name"], call["args"])
+                self._line(prefix, "Action", shorten(text, _MAX_CHARS))
         if prefix and not reply.tool_calls:
             self._line(prefix, "Answer", reply.text)
 

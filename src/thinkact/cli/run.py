@@ -17,11 +17,16 @@ from thinkact.errors import DecisionError
 if TYPE_CHECKING:
     from thinkact.cli.display import Display
     from thinkact.runs.result import Result
-    from thinkact.runs.runner import Runner
+    from thinkact.runs.runner import Decisions, Runner
 
 _decision = partial(in_panel("Decisions"), metavar="ID")
 _ATTACH = in_panel("Run")(
     "An image, a document or text for the model; repeatable.", "FILE", "--attach", readable=False
+)
+_APPROVE_ALL = in_panel("Decisions")(
+    "Run the calls that wait for approval now, apart from those that another flag names.",
+    None,
+    "--approve-all",
 )
 CallIds = list[str] | None
 
@@ -64,6 +69,7 @@ def resume(
     thread: ThreadArgument,
     flags: Flags,
     approve: Annotated[CallIds, _decision("Run this call.")] = None,
+    approve_all: Annotated[bool, _APPROVE_ALL] = False,
     reject: Annotated[CallIds, _decision("Do not run this call.")] = None,
     reason: Annotated[str | None, _decision("Why, for the model.", metavar="TEXT")] = None,
     edit: Annotated[CallIds, _decision("Run it with these arguments.", metavar="ID JSON")] = None,
@@ -79,7 +85,11 @@ def resume(
     words.remove(thread)
     call_ids = {"approve": approve, "reject": reject, "edit": edit, "done": done, "retry": retry}
     with _open_runner(flags, thread, as_json, settings_of=thread) as (runner, display):
-        decisions = approvals.decisions_from_flags(call_ids, words, reason)
+        paused = runner.result()
+        decisions = approvals.decisions_from_flags(call_ids, words, reason, paused.short_ids)
+        for question in (pending.value for pending in paused.questions):
+            if approve_all and question["reason"] == "approval":
+                decisions.setdefault(question["call_id"], {"type": "approve"})
         raise typer.Exit(_run_and_ask(runner, display, partial(runner.resume, decisions)))
 
 
@@ -148,15 +158,13 @@ def _open_runner(
 def _run_and_ask(
     runner: "Runner", display: "Display", begin: Callable[[], "Result"], **extra_json: Any
 ) -> int:
-    """Run, and ask about each waiting call if there is someone to ask. Return the exit code."""
+    """Run, and ask about the waiting calls if there is someone to ask. Return the exit code."""
     try:
-        result = begin()
-        while result.questions and approvals.can_ask():
-            question = result.questions[0].value
-            if not (decision := approvals.ask_decision(question, display.write)):
-                break
+        result, is_put_off = begin(), False
+        while result.questions and approvals.can_ask() and not is_put_off:
+            decisions, is_put_off = _ask(result, display)
             try:
-                result = runner.resume({question["call_id"]: decision})
+                result = runner.resume(decisions) if decisions else result
             except DecisionError as error:
                 display.write(str(error), "red")
                 result = runner.result()
@@ -168,3 +176,18 @@ def _run_and_ask(
         result.error = "Interrupted."
     display.finish(result, **extra_json)
     return code
+
+
+def _ask(result: "Result", display: "Display") -> tuple["Decisions", bool]:
+    """Return the person's decisions, and whether they have put the rest off."""
+    from thinkact.cli.batch_dialogue import BatchDialogue
+
+    display.show_program_progress(result)
+    rows = dict(enumerate((question.value for question in result.questions), 1))
+    if len(rows) > 1:
+        display.show_table(rows)
+    display.show_notes(result.notes)  # A program's have not been shown with a result yet.
+    if len(rows) > 1:
+        return BatchDialogue(rows, display.write, display.command("resume", result)).ask()
+    decision = approvals.ask_decision(rows[1], display.write)
+    return ({rows[1]["call_id"]: decision}, False) if decision else ({}, True)

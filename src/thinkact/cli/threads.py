@@ -79,6 +79,7 @@ def show(thread: ThreadArgument, journal: JournalOption = None, as_json: Json = 
         for message in messages:
             display.show(message, prefix=f"{position:>3} ")
     display.write(f"Status: {result.status}")
+    display.show_notes(result.notes)
     display.explain_status(result)
 
 

@@ -1,6 +1,7 @@
 """The command `trace`."""
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from thinkact.cli.approvals import call_text
+from thinkact.cli.approvals import call_text, program_text
 from thinkact.cli.errors import report_errors
 from thinkact.cli.options import JournalOption, Json, ThreadArgument
 from thinkact.cli.threads import open_existing_journal, write_private_file
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from thinkact.trace.spans import Span
 
 _STYLES = {"run": "bold", "step": "", "model": "magenta", "tool": "cyan", "wait": "yellow"}
+_MAX_ALIKE = 3
 
 
 @report_errors()
@@ -56,18 +58,37 @@ def trace(
             Console().print(*map(_tree, runs))
 
 
-def _tree(span: "Span") -> Tree:
+def _tree(*alike: "Span") -> Tree:
+    """One span and its children, or one line for several spans that ended alike."""
     from thinkact.trace.labels import duration, facts
 
+    span, seconds = alike[0], [span.seconds for span in alike]
     name = span.name if span.kind == "step" else f"{span.kind} {span.name}"
-    summary = printable(" · ".join([duration(span.seconds), *facts(span)]))
+    name += f" ({len(alike):,} times)" if alike[1:] else ""
+    # Calls run one after another, but wait side by side.
+    took = duration(max(seconds) if span.kind == "wait" else sum(seconds))
+    summary = printable(" · ".join([took, *facts(span)]))
     label = Text.assemble((printable(name), _STYLES[span.kind]), (f"  {summary}", "dim"))
     for error in (*span.details.get("retried_after", ()), span.details.get("error")):
         if error and not span.children:
             label.append(f"\n{printable(error)}", "red")
     tree = Tree(label, guide_style="dim")
-    tree.children = [_tree(child) for child in span.children]
+    tree.children = [_tree(*children) for children in _grouped_children(span)]
     return tree
+
+
+def _grouped_children(parent: "Span") -> list[list["Span"]]:
+    """A program's many calls of one tool are one group, apart from those that ended otherwise."""
+    from thinkact.trace.labels import facts
+
+    groups = defaultdict(list)
+    for at, span in enumerate(parent.children):
+        is_inner = parent.kind == "tool" and span.kind in ("tool", "wait")
+        ending = (span.kind, span.name, span.details.get("error"), *facts(span))
+        groups[ending if is_inner else (at,)].append(span)
+    many = [spans for spans in groups.values() if len(spans) > _MAX_ALIKE]
+    single = [[span] for spans in groups.values() if len(spans) <= _MAX_ALIKE for span in spans]
+    return sorted([*single, *many], key=lambda spans: spans[0].started)
 
 
 def _print_prompts(thread: str, position: int, prompts: list[Any], as_json: bool) -> None:
@@ -86,7 +107,8 @@ def _print_prompts(thread: str, position: int, prompts: list[Any], as_json: bool
     for number, prompt in enumerate(prompts, 1):
         console.out(f"Model call {number} of {len(prompts)}", style="bold")
         for message in prompt["messages"]:
-            calls = [call_text(c["tool"], c["arguments"]) for c in message.get("calls", ())]
+            made = [(call["tool"], call["arguments"]) for call in message.get("calls", ())]
+            calls = [program_text(*call) or call_text(*call) for call in made]
             files = [f"[Attached: {file['name']}]" for file in message.get("attachments", ())]
             print_section(message["role"], message["text"], *files, *calls)
         for name, value in prompt["options"].items():

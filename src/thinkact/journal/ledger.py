@@ -22,6 +22,8 @@ _ROWS = (
 _IN_THREAD = f"{_ROWS} t.name = ? AND"
 _IN_FAMILY = f"{_ROWS} e.family = (SELECT family FROM thinkact_threads WHERE name = ?) AND"
 _OF_CALL = f"{_IN_THREAD} e.call_id = ? ORDER BY e.updated"
+# The ids that begin with a program's and a full stop: "/" is the next character.
+_INSIDE = f"{_IN_THREAD} e.call_id > ? AND e.call_id < ? ORDER BY e.updated"
 _STARTED = f"{_IN_THREAD} e.status = 'started' ORDER BY e.updated"
 # The column `edited` holds `performs`, wherever that differs from `asked`.
 _ALIKE = f"{_IN_FAMILY} e.asked IN {{0}} UNION {_IN_FAMILY} e.edited IN {{0}}"
@@ -43,6 +45,10 @@ class SqlLedger:
 
     def of_call(self, thread: str, call_id: str) -> list[LedgerEntry]:
         return self._read(_OF_CALL, thread, call_id, with_results=True)
+
+    def inside(self, thread: str, call_id: str) -> list[LedgerEntry]:
+        """The entries of the calls that a program has made or asked about."""
+        return self._read(_INSIDE, thread, f"{call_id}.", f"{call_id}/", with_results=True)
 
     def alike(
         self, thread: str, fingerprints: Collection[str], statuses: Collection[Status]

@@ -138,7 +138,6 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
     settings.check_only_names_exist([*(tool.name for tool in tools), *programs])
     if settings.only:
         tools = [tool for tool in tools if tool.name in settings.only_names]
-        programs = [name for name in programs if name in settings.only_names]
     functions = [tool for tool in tools if not is_agent(tool)]
     return [*tools, ready_made.code_tool(functions, brief=True)] if programs else tools
 

@@ -19,9 +19,9 @@ from thinkact.limits import Limits
 from thinkact.models.tool_calling.model import wrap_model
 from thinkact.runs.build import build_agent, build_model, build_tools
 from thinkact.runs.settings import CONFIG_FILE, OTHER_VARIABLES, Settings
-from thinkact.testing import ScriptedModel
+from thinkact.testing import ScriptedModel, call
 from thinkact.text import counted, explain, one_line, suggest
-from thinkact.tool_calls.declaration import is_agent, kind_of
+from thinkact.tool_calls.declaration import RUN_PYTHON, is_agent, kind_of
 from thinkact.tool_calls.declaration import tool as make_tool
 from thinkact.tools.smtp import check_login
 
@@ -71,6 +71,9 @@ def run_checks(flags: dict[str, Any]) -> Iterator[Check]:
             alone = Settings(**{key: values[key] for key in (name, *related)})
             yield (check := _run(name, _check_resource, alone, settings.only_names))
             has_all_tools &= check.status != "failed"
+    if settings.code:
+        yield (check := _run("code", _check_sandbox))
+        has_all_tools &= check.status != "failed"
     if has_all_tools:
         yield _run("agent", _check_agent, settings)
     yield _run("model", _check_model, settings)
@@ -150,6 +153,16 @@ def _try_calls(tools: list[BaseTool]) -> None:
     if failures:
         fix = "Check the address and the network, or leave the tool out with --only."
         raise SetupError(f"{' '.join(failures)} {fix}")
+
+
+def _check_sandbox() -> str:
+    model = ScriptedModel([call(RUN_PYTHON, code="calculate(expression='6 * 7')"), "Done."])
+    agent = create_agent(model, build_tools(Settings(code=True)))
+    result = agent.invoke({"messages": "Run it."})["messages"][-2]
+    if result.status == "error":
+        fix = "Reinstall it: pip install --force-reinstall pydantic-monty"
+        raise SetupError(f"The sandbox ran no program. {one_line(result.text)} {fix}")
+    return f"Gives {RUN_PYTHON}. The sandbox ran a program, which called a tool."
 
 
 def _check_agent(settings: Settings) -> str:

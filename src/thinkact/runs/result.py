@@ -1,5 +1,6 @@
 """`Result`: how a thread's latest run stands or ended. It is read from the journal alone."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,6 +14,7 @@ from thinkact.journal.contract import lease_on
 from thinkact.journal.saver import Journal
 from thinkact.limits import Usage
 from thinkact.metadata import stop_reason_of
+from thinkact.runs.inner_calls import call_json, inner_entries
 from thinkact.tool_calls.outcomes import calls_in, open_calls, results_in
 from thinkact.tool_calls.outputs import outputs_of
 
@@ -45,6 +47,16 @@ class Result:
     """It paused over a call that timed out, and whose result has come in since."""
     queued: dict[str, str] = field(default_factory=dict)
     """Messages that a server has accepted and that are not in the thread yet, by id."""
+    inner_results: list[ToolMessage] = field(default_factory=list)
+    """Those of the calls of a program that has not ended."""
+
+    @property
+    def short_ids(self) -> dict[str, str]:
+        """By a waiting call's id: that id without its program's, where this tells it apart."""
+        ids = [question.value["call_id"] for question in self.questions]
+        endings = {call_id: call_id.rpartition(".")[2] for call_id in ids}
+        counts = Counter(endings.values())
+        return {whole: end if end and counts[end] == 1 else whole for whole, end in endings.items()}
 
     @property
     def first_task(self) -> str:
@@ -53,7 +65,7 @@ class Result:
     @property
     def notes(self) -> list[str]:
         """What a reader of the latest run's results must know, whatever the answer says."""
-        results = results_in(self.messages[_start_of_run(self.messages) :])
+        results = results_in([*self.messages[_start_of_run(self.messages) :], *self.inner_results])
         return list(dict.fromkeys(note for result in results for note in outputs_of(result).notes))
 
     def as_json(self) -> dict[str, Any]:
@@ -104,6 +116,12 @@ def find_result(journal: Journal, thread: str) -> Result | None:
     waiting_ids = {question.value["call_id"] for question in result.questions}
     waiting_ids |= {message.tool_call_id for message in late}
     result.calls = _calls_of_run([*messages, *late], waiting_ids)
+    for call in () if is_running else result.calls:
+        if call["status"] == "pending" and (
+            inner := inner_entries(journal, thread, call["call_id"])
+        ):
+            call["calls"] = [call_json(entry) for entry in inner]
+            result.inner_results += results_in([entry.result for entry in inner])
     return result
 
 

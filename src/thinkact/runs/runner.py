@@ -26,7 +26,7 @@ from thinkact.runs.fork import fork
 from thinkact.runs.ordering import waiting_for
 from thinkact.runs.result import Result, find_result, read_result
 from thinkact.runs.settings import Settings
-from thinkact.text import sendable
+from thinkact.text import sendable, shorten
 from thinkact.tool_calls.decisions import CHOICES
 
 Decisions = Mapping[str, dict[str, Any]]
@@ -52,7 +52,7 @@ class Runner:
     """LangGraph's runtime context."""
 
     _shown: list[str] | None = None
-    """The questions that the user can know of, and so may reject with a new message."""
+    """The questions that the user can know of, and so may decide, or reject with a new message."""
 
     @cached_property
     def agent(self) -> Graph:
@@ -86,14 +86,15 @@ class Runner:
 
     def resume(self, decisions: Decisions) -> Result:
         # Checked first without the lock and the model, which can both take a while to get.
-        before = self.result()
-        answers = before.status != "running" and self._answers(before, decisions)
+        shown, before = self._shown, self.result()
+        shown = waiting_for(before) if shown is None else shown
+        answers = before.status != "running" and self._answers(before, decisions, {*shown})
         if not answers and before.answer is not None:
             return before
         self.first_task = self.first_task or before.first_task
         agent = self.agent
         with holding(self.journal.locks, self.thread):
-            answers = self._answers(self.result(), decisions)
+            answers = self._answers(self.result(), decisions, {*shown})
             return self._stream(agent, Command(resume=answers) if answers else None)
 
     def fork(self, source: str, position: int | None, **edit: Any) -> None:
@@ -103,14 +104,15 @@ class Runner:
     def _waiting_for(self) -> list[str]:
         return waiting_for(find_result(self.journal, self.thread))
 
-    def _answers(self, result: Result, decisions: Decisions) -> dict[str, Any]:
+    def _answers(self, result: Result, decisions: Decisions, shown: set[str]) -> dict[str, Any]:
         """Check the decisions, add those that the settings give, and key them by interrupt id."""
         waiting = {question.value["call_id"]: question for question in result.questions}
         approvals = (q for q in result.questions if q.value["reason"] == "approval")
         answers = {q.id: {"type": "approve"} for q in approvals if self._approves(q.value)}
         for call_id, decision in decisions.items():
             if call_id not in waiting:
-                hint = f"Waiting: {', '.join(waiting)}." if waiting else "Nothing is waiting."
+                listed = shorten(", ".join(waiting), 400)
+                hint = f"Waiting: {listed}." if waiting else "Nothing is waiting."
                 raise DecisionError(f"The call {call_id} is not waiting for a decision. {hint}")
             reason = waiting[call_id].value["reason"]
             if decision["type"] not in CHOICES[reason]:
@@ -118,6 +120,8 @@ class Runner:
                     f"The call {call_id} waits for {reason}, which takes one of: "
                     f"{', '.join(CHOICES[reason])}."
                 )
+            if waiting[call_id].id not in shown:  # Another process has resumed the thread.
+                raise DecisionError(f"The call {call_id} has changed since it was shown.")
             answers[waiting[call_id].id] = decision
         return answers
 
