@@ -44,7 +44,7 @@ from thinkact.patterns.roles import RecordNode
 from thinkact.patterns.workflow import rewire
 from thinkact.subagents import agent_tool
 from thinkact.tool_calls.approval import Approve, approval_rule
-from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within
+from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within, fit_programs
 
 # Runs are limited by what they use. A caller's own recursion_limit replaces this.
 _RECURSION_LIMIT = 1_000_000
@@ -131,7 +131,6 @@ def create_agent(
     given = [tool if isinstance(tool, dict) else as_tool(tool) for tool in tools or ()]
     all_tools = [*given, *(tool for owner in middleware for tool in getattr(owner, "tools", ()))]
     check_names_differ(all_tools)
-    check_programs_keep_rules(all_tools, middleware)
     known = (tool for tool in (*all_tools, *pattern.own_tools()) if isinstance(tool, BaseTool))
     names = [READ_RESULT, *(name for tool in known for name in effects_within(tool))]
 
@@ -163,10 +162,11 @@ def create_agent(
 def _build(config: AgentConfig) -> Graph:
     check_model(config.model, config.protocol)
     subagents = [agent_tool(_build(sub), sub.name, sub.description) for sub in config.subagents]
-    tools = [*subagents, *config.tools]
+    tools = fit_programs([*subagents, *config.tools])
+    added = [tool for owner in config.middleware for tool in getattr(owner, "tools", ())]
     check_names_differ(tools)
+    check_programs_keep_rules([*tools, *added], config.middleware)
     if not config.wraps_tool_calls:
-        added = (tool for owner in config.middleware for tool in getattr(owner, "tools", ()))
         names = {as_tool(tool).name for tool in (*tools, *added) if not isinstance(tool, dict)}
         config = replace(config, runnable_tools=names)
     graph: Graph = create_langchain_agent(

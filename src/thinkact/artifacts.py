@@ -55,6 +55,12 @@ class Table:
             return None
         return cls(**{part.name: stored[part.name] for part in fields(cls) if part.name in stored})
 
+    def records(self) -> list[dict[str, Cell]] | None:
+        """Each row as a dict. None if that would lose rows, or a column whose name is repeated."""
+        if not self.is_whole or len({*self.columns}) < len(self.columns):
+            return None
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
     @property
     def is_empty(self) -> bool:
         """An aggregate over no rows gives one row of NULLs."""

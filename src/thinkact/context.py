@@ -48,7 +48,7 @@ class InnerCall:
     earlier: Sequence[BaseMessage]
     """The program's calls and results so far, which are not in the thread."""
     may_repeat: bool
-    """Whether a program that failed has written to the same recipient in this run."""
+    """Whether it may do again what this program, or one that failed, has done or will do."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from thinkact.middleware.paging import READ_RESULT
 from thinkact.middleware.wrapping import Model, check_model
 from thinkact.models.tool_calling.model import Protocol
 from thinkact.tool_calls.approval import Approve, approval_rule
-from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within
+from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within, fit_programs
 from thinkact.tool_calls.outcomes import messages_in
 
 
@@ -42,7 +42,7 @@ def model_node(
     chain = _chain(limits, protocol=protocol, prepare_messages=prepare_messages)
     resolved: Any = resolve_model(model)
     check_model(resolved, protocol)
-    offered = list(map(as_tool, tools))
+    offered = fit_programs(list(map(as_tool, tools)))
 
     def reply(state: Any) -> Flow[dict[str, Any]]:
         messages: Any = list(messages_in(state))

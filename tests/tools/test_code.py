@@ -234,7 +234,7 @@ def test_middleware_sees_each_call_and_what_it_hides_stays_hidden(shop):
     shop.run("run_sql(query='SELECT email FROM clients')", middleware=[redact])
     assert [name for name, _ in seen] == ["run_python", "run_sql"]
     assert seen[0][1] != seen[1][1]
-    assert shop.told.endswith("Value: hidden")
+    assert "run_sql gave no rows, but this: hidden" in shop.told
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,9 @@ class Ledger(Protocol):
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[LedgerEntry]:
         """This very call, where the thread's source or another fork may have made it."""
 
+    def happened(self, thread: str) -> list[LedgerEntry]:
+        """What the thread and its forks did or may have done to the world, oldest first."""
+
     def check_held(self, thread: str) -> None:
         """Raise LockLost if this run may no longer write to the thread."""
 

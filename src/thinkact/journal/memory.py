@@ -38,6 +38,9 @@ class MemoryLedger:
     def in_forks(self, thread: str, call_id: str, asked: str) -> list[LedgerEntry]:
         return []  # Only a journal knows which threads are copies of each other.
 
+    def happened(self, thread: str) -> list[LedgerEntry]:
+        return [e for e in self._entries(thread) if e.kind != "read" and e.may_have_happened]
+
     def check_held(self, thread: str) -> None:
         """A lock in this process cannot be lost."""
 

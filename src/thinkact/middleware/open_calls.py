@@ -23,7 +23,9 @@ from thinkact.middleware.limits import current_usage
 from thinkact.models.tool_calling.identifiers import new_call_id
 from thinkact.tool_calls.approval import ask_and_apply, conversations_in, trace_call
 from thinkact.tool_calls.decisions import fingerprint
+from thinkact.tool_calls.declaration import with_program_tools
 from thinkact.tool_calls.outcomes import open_calls, outcome_of, results_in
+from thinkact.tool_calls.programs import with_changes_made
 from thinkact.tool_calls.results import TEXTS, result_for, tool_result
 
 
@@ -44,9 +46,10 @@ class CloseOpenCalls(Middleware):
         results = {}
         for call in calls:
             try:
-                results[call["id"]] = yield from flow.offload(
+                result = yield from flow.offload(
                     _close, call, request, invocation, retries, self.withholds_results
                 )
+                results[call["id"]] = yield from flow.offload(with_changes_made, result, invocation)
             except GraphInterrupt as pause:
                 questions += interrupts_of(pause)
         if questions:
@@ -144,7 +147,8 @@ def _close(
 
 
 def _ask_about_outcome(entry: LedgerEntry, request: Request, invocation: Invocation) -> None:
-    tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+    offered = (tool for tool in request.tools if isinstance(tool, BaseTool))
+    tools = {tool.name: tool for tool in with_program_tools(offered)}
     prompt = str(request.system_message.text) if request.system_message else ""
     conversations = conversations_in(request.messages, tools.values(), prompt)
     traced = trace_call(tools.get(entry.tool), entry.arguments, conversations, entry.files)

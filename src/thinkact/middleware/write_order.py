@@ -22,7 +22,7 @@ from thinkact.invocation import Invocation, WriteTask, current_invocation
 from thinkact.journal.contract import LedgerEntry
 from thinkact.middleware.base import CallTool, Middleware
 from thinkact.middleware.paging import READ_RESULT
-from thinkact.tool_calls.declaration import CHANGING, is_agent, kind_of
+from thinkact.tool_calls.declaration import CHANGING, is_subagent, kind_of
 from thinkact.tool_calls.outcomes import latest_calls, messages_in, outcome_of, results_in
 from thinkact.tool_calls.results import TEXTS, tool_result
 
@@ -65,7 +65,7 @@ class OrderWrites(Middleware):
     def _is_ordered(self, tool: BaseTool | None) -> bool:
         if tool is None:  # The user's middleware may supply it, and it may be a write.
             return self.has_task_per_call
-        return kind_of(tool) in CHANGING and not is_agent(tool)
+        return kind_of(tool) in CHANGING and not is_subagent(tool)
 
     def _earlier_writes(self, request: ToolCallRequest) -> list[str]:
         """The ids of the step's writes before this one that have no result in the thread."""

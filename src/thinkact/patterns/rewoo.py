@@ -59,7 +59,10 @@ class _Tools:
             return turn.note(_GATHERED, "There are no tools.")
         item_schema = {"anyOf": list(map(_item_schema, self.schemas.values()))}
         return make_plan(
-            turn, PROMPTS["plan_calls"], item_schema, partial(_write_out, self.schemas)
+            turn,
+            PROMPTS["plan_calls"],
+            item_schema,
+            partial(_write_out, self.schemas, self.by_name),
         )
 
     def work(self, turn: Turn) -> Flow[AIMessage] | AIMessage:
@@ -122,7 +125,9 @@ def _is_free_text(schema: Any) -> bool:
     return is_text and not {"enum", "format", "pattern"} & schema.keys()
 
 
-def _write_out(schemas: Mapping[str, ToolSchema], items: list[Any]) -> str:
+def _write_out(
+    schemas: Mapping[str, ToolSchema], tools: Mapping[str, BaseTool], items: list[Any]
+) -> str:
     needs = {}
     for number, item in enumerate(items, 1):
         if not (isinstance(item, dict) and isinstance(item.get("arguments"), dict)):
@@ -137,6 +142,12 @@ def _write_out(schemas: Mapping[str, ToolSchema], items: list[Any]) -> str:
         if set(schema.required) - given or (given - schema.properties.keys() and not is_open):
             raise BadPlan(f"Step {number} has the wrong arguments for {schema.signature()}.")
         needs[number] = set(references_in(item["arguments"]))
+        # Put into the code, a result would be run as part of it.
+        if needs[number] and language_of(tools.get(name)) == "python":
+            raise BadPlan(
+                f"Step {number} is a program, which cannot take #E{min(needs[number])}. "
+                "Have the program call that tool itself."
+            )
         for missing in sorted(needs[number] - set(range(1, len(items) + 1))):
             raise BadPlan(f"Step {number} refers to #E{missing}, and there is no such step.")
     try:

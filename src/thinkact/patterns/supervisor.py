@@ -1,6 +1,6 @@
 """The pattern `supervisor`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from langchain_core.language_models import BaseChatModel
@@ -10,7 +10,7 @@ from thinkact.config import AgentConfig, resolve_model
 from thinkact.errors import SetupError
 from thinkact.patterns.base import Pattern
 from thinkact.text import suggest
-from thinkact.tool_calls.declaration import Toolable, as_tool
+from thinkact.tool_calls.declaration import Toolable, as_tool, fit_programs
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,14 @@ class Supervisor(Pattern):
         handed_over = [tool for specialist in self.specialists for tool in specialist.tools]
         kept = [tool for tool in config.tools if getattr(tool, "name", None) not in handed_over]
         subagents = [_subagent(specialist, config) for specialist in self.specialists]
-        return replace(config, tools=kept, subagents=subagents)
+        names = [name for name in handed_over if isinstance(name, str)]
+        return replace(config, tools=fit_programs(kept, withheld=names), subagents=subagents)
+
+
+def _not_given(specialist: Specialist, known: Collection[str]) -> list[str]:
+    """The supervisor's tools that a program must not reach, if the specialist got it from there."""
+    names = [name for name in specialist.tools if isinstance(name, str)]
+    return [name for name in known if name not in names]
 
 
 def _subagent(specialist: Specialist, config: AgentConfig) -> AgentConfig:
@@ -65,12 +72,13 @@ def _subagent(specialist: Specialist, config: AgentConfig) -> AgentConfig:
                 f"The specialist {specialist.name} names {name!r}, which is not one of the tools"
                 f"{suggest(name, list(known))}. They are: {', '.join(known) or 'none'}."
             )
+    tools = [known[t] if isinstance(t, str) else as_tool(t) for t in specialist.tools]
     return replace(
         config,
         name=specialist.name,
         description=specialist.description,
         model=resolve_model(specialist.model or config.model),
-        tools=[known[t] if isinstance(t, str) else as_tool(t) for t in specialist.tools],
+        tools=fit_programs(tools, withheld=_not_given(specialist, known)),
         system_prompt=specialist.prompt,
         prompt=None,
         options={"name": specialist.name},

@@ -139,7 +139,7 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
     if settings.only:
         tools = [tool for tool in tools if tool.name in settings.only_names]
     functions = [tool for tool in tools if not is_agent(tool)]
-    return [*tools, ready_made.code_tool(functions, brief=True)] if programs else tools
+    return [*tools, ready_made.code_tool(functions)] if programs else tools
 
 
 def load_tools(path: Path) -> list[BaseTool]:

@@ -25,6 +25,7 @@ from thinkact.tool_calls.declaration import (
     is_agent,
     kind_of,
     language_of,
+    with_program_tools,
 )
 from thinkact.tool_calls.outcomes import messages_in
 from thinkact.tool_calls.results import TEXTS, result_for
@@ -79,7 +80,7 @@ def conversations_in(
     messages: Sequence[BaseMessage], tools: Iterable[BaseTool], system_prompt: str
 ) -> tuple[Conversation, ...]:
     """What led to a call: the threads of the agents that called this one, and then its own."""
-    has_sql = any(language_of(tool) == "sql" for tool in tools)
+    has_sql = any(language_of(tool) == "sql" for tool in with_program_tools(tools))
     own = Conversation(messages, system_prompt, has_data_in_tools=has_sql)
     return (*current_context().caller_conversations, own)
 

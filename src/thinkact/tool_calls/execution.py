@@ -21,7 +21,7 @@ from thinkact.invocation import Invocation, ToolError
 from thinkact.journal.contract import LedgerEntry
 from thinkact.metadata import IS_PLACEHOLDER, WAS_SLOW
 from thinkact.tool_calls.connection_errors import is_lost_connection
-from thinkact.tool_calls.declaration import CHANGING, is_agent
+from thinkact.tool_calls.declaration import CHANGING, is_agent, program_tools_of
 from thinkact.tool_calls.outcomes import results_in
 from thinkact.tool_calls.results import TEXTS, error_text, for_thread, tool_result
 
@@ -135,6 +135,8 @@ class Attempt:
                 raise
             if is_subagent and isinstance(error, ThinkactError):
                 raise  # Such as a model that is down. A resume goes on inside the agent.
+            if program_tools_of(self._tool) is not None:
+                raise  # Such as a middleware's refusal of an inner call, which ends any run.
             if not self.has_returned or entry.kind not in CHANGING:
                 yield from self._fail(error)
             # Told that it failed, the model would make the call again.

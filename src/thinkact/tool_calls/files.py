@@ -14,7 +14,13 @@ from thinkact.context import current_context
 from thinkact.invocation import Invocation
 from thinkact.journal.contract import FileUse, LedgerEntry
 from thinkact.provenance.evidence import Conversation, Evidence
-from thinkact.tool_calls.declaration import CHANGING, file_arguments_of, is_agent, kind_of
+from thinkact.tool_calls.declaration import (
+    CHANGING,
+    file_arguments_of,
+    is_subagent,
+    kind_of,
+    with_program_tools,
+)
 from thinkact.tool_calls.outcomes import latest_calls, messages_in, results_in
 from thinkact.tool_calls.results import TEXTS, error_text, result_for
 
@@ -34,8 +40,13 @@ def _not_yet_shown(files: list[FileUse], shown: list[FileUse]) -> list[str]:
 class _EarlierWrite:
     call: ToolCall
     tool: BaseTool
-    entry: LedgerEntry | None
-    """None if it has not begun, or was given a result without being run."""
+    invocation: Invocation
+
+    @cached_property
+    def entry(self) -> LedgerEntry | None:
+        """None if it has not begun, or was given a result without being run."""
+        entries = self.invocation.ledger.of_call(self.invocation.thread, self.call["id"] or "")
+        return entries[-1] if entries else None
 
     def was_to_write(self, path: str) -> bool:
         declared = file_arguments_of(self.tool)
@@ -53,8 +64,9 @@ class CallFiles:
 
     def may_yet_change(self) -> bool:
         """Whether it is too early to ask, as a paused write of the step may save an attachment."""
-        entry = self.entry
-        if not (current_context().is_held and entry.status == "new"):
+        entry, context = self.entry, current_context()
+        # A program ends its preview before such a call.
+        if context.inner_call or not (context.is_held and entry.status == "new"):
             return False
         return bool(self._to_attach(entry.arguments)) and not all(
             write.entry and write.entry.is_finished for write in self._earlier_writes
@@ -126,18 +138,22 @@ class CallFiles:
 
     @cached_property
     def _earlier_writes(self) -> list[_EarlierWrite]:
-        """Those of the step that run before this call, apart from any that only attach files."""
-        request, invocation = self.request, self.invocation
-        tools = {tool.name: tool for tool in request.runtime.tools}
-        calls = latest_calls(messages_in(request.state))
+        """Those of the step or the program before this call, but for any that only attach files."""
+        request = self.request
+        tools = {tool.name: tool for tool in with_program_tools(request.runtime.tools)}
+        inner = current_context().inner_call
+        own_id = inner.program_id if inner else request.tool_call["id"]
+        in_step = takewhile(lambda c: c["id"] != own_id, latest_calls(messages_in(request.state)))
+        messages = inner.earlier if inner else ()
         writes = []
-        for call in takewhile(lambda call: call["id"] != request.tool_call["id"], calls):
+        for call in (*in_step, *(c for m in messages for c in getattr(m, "tool_calls", ()))):
             if (tool := tools.get(call["name"])) and _may_change_files(tool):
-                entries = invocation.ledger.of_call(invocation.thread, call["id"] or "")
-                writes.append(_EarlierWrite(call, tool, entries[-1] if entries else None))
+                writes.append(_EarlierWrite(call, tool, self.invocation))
         return writes
 
 
 def _may_change_files(tool: BaseTool) -> bool:
     declared = file_arguments_of(tool)
-    return bool(declared.writes) if declared else kind_of(tool) in CHANGING and not is_agent(tool)
+    return (
+        bool(declared.writes) if declared else kind_of(tool) in CHANGING and not is_subagent(tool)
+    )

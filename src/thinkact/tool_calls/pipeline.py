@@ -33,7 +33,14 @@ from thinkact.tool_calls.arguments import (
     unresolved_result,
 )
 from thinkact.tool_calls.decisions import Reason, fingerprint, span_details
-from thinkact.tool_calls.declaration import CHANGING, is_agent, kind_of, timeout_of, writing_names
+from thinkact.tool_calls.declaration import (
+    CHANGING,
+    is_agent,
+    kind_of,
+    program_tools_of,
+    timeout_of,
+    writing_names,
+)
 from thinkact.tool_calls.execution import Attempt, Handler
 from thinkact.tool_calls.files import CallFiles, attached
 from thinkact.tool_calls.outcomes import messages_in, outcome_of
@@ -144,7 +151,7 @@ class ToolCallExecution:
 
     def decide(self) -> Verdict:
         """Decide whether the call may run now, must wait for a person, or is a repeat."""
-        entry, messages = self.entry, messages_in(self.request.state)
+        entry, tool, messages = self.entry, self.request.tool, messages_in(self.request.state)
         if entry.outcome_is_unknown:
             return Verdict(ask="unknown_outcome")
         # It was permitted as a repeat, or it broke off and is safe to run again.
@@ -154,7 +161,8 @@ class ToolCallExecution:
         needs_approval = entry.status == "waiting" or self.needs_approval()
         verdict = repeats.judge(entry, self.arguments, self.invocation, messages, needs_approval)
         if verdict == RUN and entry.status != "approved":
-            writes = writing_names(self.request.tool)
+            # A program's calls are judged one by one.
+            writes = None if program_tools_of(tool) else writing_names(tool)
             inner = current_context().inner_call
             may_repeat = bool(inner and inner.may_repeat)
             if may_repeat or (writes and repeats.was_used_in_earlier_round(writes, messages)):
@@ -293,7 +301,8 @@ class ToolCallExecution:
 
     def _trace(self, arguments: dict[str, Any]) -> TracedCall:
         files = self.entry.files
-        saves = self.files.earlier_results() if attached(files) else []
+        needs_saves = attached(files) and not current_context().inner_call
+        saves = self.files.earlier_results() if needs_saves else []
         conversations = conversations_of(self.request, self.system_prompt, saves)
         return trace_call(self.request.tool, arguments, conversations, files)
 

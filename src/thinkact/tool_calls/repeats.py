@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
+from thinkact.context import current_context
 from thinkact.invocation import Invocation
 from thinkact.journal.contract import Ledger, LedgerEntry, Status
 from thinkact.metadata import SUBAGENT, USAGE, pattern_data, stop_reason_of
@@ -14,6 +15,7 @@ from thinkact.tool_calls.arguments import Arguments
 from thinkact.tool_calls.decisions import Reason, fingerprint
 from thinkact.tool_calls.files import attached
 from thinkact.tool_calls.outcomes import calls_in, latest_calls, outcome_of, with_subagent_calls
+from thinkact.tool_calls.programs import split_id
 from thinkact.tool_calls.results import TEXTS, result_for
 
 _ACTED = ("success", "unknown")
@@ -75,8 +77,9 @@ def judge(
             entry.key = _inherited_key(entry, twins, spellings, invocation) or entry.key
         return RUN
 
-    is_new_write = entry.kind == "write" and entry.status == "new"
-    if is_new_write and (needless := _needless_repeat(entry, twins, ledger, messages)):
+    # A program may have changed something since, which the thread does not show yet.
+    may_skip = entry.kind == "write" and entry.status == "new" and not current_context().inner_call
+    if may_skip and (needless := _needless_repeat(entry, twins, ledger, messages)):
         return Verdict(needless)
 
     # The same call with other arguments: a middleware, or an edit of the state, changed them.
@@ -223,6 +226,13 @@ def _needless_repeat(
     return None
 
 
+def _calls_of_finished_program(result: ToolMessage) -> list[str]:
+    """Not those of one that failed: a new request may only be to finish its job."""
+    report = SUBAGENT.get(result) if result.status == "success" else None
+    ids = [call["call_id"] for call in report["calls"]] if report else []
+    return ids if ids and split_id(ids[0])[0] else []
+
+
 def _judge_repeated_write(
     entry: LedgerEntry, done: list[LedgerEntry], messages: Sequence[BaseMessage]
 ) -> Verdict:
@@ -230,7 +240,7 @@ def _judge_repeated_write(
     in_answered_run: set[str] = set()
     for message in messages:
         if isinstance(message, ToolMessage):
-            in_thread.add(message.tool_call_id)
+            in_thread |= {message.tool_call_id, *_calls_of_finished_program(message)}
         elif stop_reason_of(message) == "answered":
             in_answered_run |= in_thread
     # Once a run has been answered, asking for the same thing again is the user's own wish.

@@ -7,6 +7,7 @@ from thinkact.errors import missing_extra
 _DOCS = ("docx", "lxml", "pdfplumber", "pptx", "pypdfium2", "Stemmer")
 _MODULES = {
     "charts": ("matplotlib",),
+    "code": ("pydantic_monty",),
     "docs": _DOCS,
     "mcp": ("mcp",),
     "mysql": ("pymysql",),

@@ -114,7 +114,8 @@ def email_tool(
         timeout=10 * SOCKET_SECONDS,
         response_format="content_and_artifact",
     )(send_with_files if work else send)
-    send_email.metadata = {**(send_email.metadata or {}), "omitted_if_empty": ["cc", "attachments"]}
+    details = {"omitted_if_empty": ["cc", "attachments"], "only_sends": True}
+    send_email.metadata = {**(send_email.metadata or {}), **details}
     return uses_files(work, attaches="attachments")(send_email) if work else send_email
 
 

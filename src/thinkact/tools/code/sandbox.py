@@ -1,8 +1,9 @@
-"""One run of a program in Monty's worker process, which stops at each call of a tool."""
+"""One pass through a program in Monty's worker process, which stops at each call of a tool."""
 
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -11,7 +12,6 @@ from datetime import datetime
 from typing import Any
 
 from pydantic_monty import (
-    ClassInstance,
     CollectString,
     FunctionSnapshot,
     Monty,
@@ -20,7 +20,6 @@ from pydantic_monty import (
     MontyError,
     MontyRuntimeError,
     MontySyntaxError,
-    NameLookupSnapshot,
 )
 
 from thinkact import flow
@@ -28,25 +27,33 @@ from thinkact.flow import Flow
 from thinkact.invocation import Invocation
 from thinkact.text import one_line, shorten
 from thinkact.tools.code.limits import MAX_CALLS, MAX_MEMORY_MB, MAX_OUTPUT_CHARS, MAX_SECONDS
+from thinkact.tools.code.values import NO_RESULT, Call, is_too_large
 
 _MAX_ERROR_CHARS = 2000
+# Runs before the program. A BaseException, so that `except Exception` lets it pass.
+_DEFINE_NO_RESULT = f"""
+class {NO_RESULT.name}:
+    def _refuse(self, *_):
+        raise BaseException("{NO_RESULT.name}")
 
+    __eq__ = _refuse
+    __contains__ = _refuse
+    __getitem__ = _refuse
+    __iter__ = _refuse
 
-class CallHasNoResult:
-    """What a program gets from a call that has not run. Nothing can be done with it."""
+    def __repr__(self):
+        return "<{NO_RESULT.name}>"
 
-
-@dataclass(frozen=True)
-class Call:
-    name: str
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+_no_result = {NO_RESULT.name}()
+_no_result
+"""
 
 
 @dataclass(frozen=True)
 class End:
     value: str = ""
     error: str = ""
+    printed: str = ""
 
 
 class Sandbox:
@@ -59,6 +66,7 @@ class Sandbox:
         self._step: Future[Call | End] | None = None
         self._worker: int | None = None
         self._snapshot: Any = None
+        self._no_result: Any = None
 
     @property
     def printed(self) -> str:
@@ -69,7 +77,7 @@ class Sandbox:
         return self._advance(lambda: self._feed(code, now, seed))
 
     def answer(self, value: Any) -> Flow[Call | End]:
-        sent = ClassInstance(value) if isinstance(value, CallHasNoResult) else value
+        sent = self._no_result if value is NO_RESULT else value
         return self._advance(lambda: self._snapshot.resume({"return_value": sent}))
 
     def fail(self, message: str) -> Flow[Call | End]:
@@ -88,7 +96,12 @@ class Sandbox:
 
     def _feed(self, code: str, now: datetime, seed: str) -> Any:
         # By CPU time, so that a busy machine does not end a program that ran well before.
-        workers = Monty(max_processes=1, execution_clock="cpu", request_timeout=6 * MAX_SECONDS)
+        # Monty has that clock only on Linux.
+        workers = Monty(
+            max_processes=1,
+            execution_clock="cpu" if sys.platform == "linux" else "wall",
+            request_timeout=6 * MAX_SECONDS,
+        )
         pool = self._resources.enter_context(workers)
         checkout = pool.checkout(
             limits={
@@ -101,6 +114,7 @@ class Sandbox:
         )
         session = self._resources.enter_context(checkout)
         self._worker = session.worker_pid
+        self._no_result = session.feed_run(_DEFINE_NO_RESULT)
         functions = {name: _named(name) for name in self._names}
         return session.feed_start(code, external_lookup=functions, print_callback=self._printed)
 
@@ -116,17 +130,14 @@ class Sandbox:
         try:
             snapshot = resume()
             while not isinstance(snapshot, MontyComplete):
-                is_on_object = isinstance(snapshot, FunctionSnapshot | NameLookupSnapshot)
-                if is_on_object and snapshot.object_id:
-                    return End(error=f"AttributeError: {CallHasNoResult.__name__} has none.")
                 if isinstance(snapshot, FunctionSnapshot) and snapshot.function_name in self._names:
                     self._snapshot = snapshot
                     return Call(snapshot.function_name, snapshot.args, snapshot.kwargs)
                 # With no mounts and no handler, this refuses files, modules and the environment.
                 snapshot = snapshot.resume_auto()
-            return End(value=_as_text(snapshot.output))
+            return End(value=_as_text(snapshot.output), printed=self.printed)
         except MontyError as error:
-            return End(error=_explain(error))
+            return End(error=_explain(error), printed=self.printed)
 
 
 def _named(name: str) -> Callable[..., None]:
@@ -139,11 +150,12 @@ def _named(name: str) -> Callable[..., None]:
 
 
 def _as_text(value: Any) -> str:
-    try:
-        text = "" if value is None else value if isinstance(value, str) else repr(value)
-    except (ValueError, RecursionError):
-        return "(too large to show)"
-    return shorten(text, MAX_OUTPUT_CHARS)
+    if value is None or isinstance(value, str):
+        return shorten(value or "", MAX_OUTPUT_CHARS)
+    with suppress(ValueError, RecursionError):
+        if not is_too_large(value):
+            return shorten(repr(value), MAX_OUTPUT_CHARS)
+    return "(too large to show)"
 
 
 def _explain(error: MontyError) -> str:
@@ -153,6 +165,8 @@ def _explain(error: MontyError) -> str:
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
         return shorten(str(error), _MAX_ERROR_CHARS)
     message = shorten(error.display("type-msg"), _MAX_ERROR_CHARS)
+    if message.endswith(f"> {MAX_OUTPUT_CHARS} bytes"):  # Monty calls it a limit of memory.
+        return f"it went over the limit: a program may print {MAX_OUTPUT_CHARS:,} bytes."
     if not (frames := error.traceback()):
         return message
     return f"{message}\nAt line {frames[-1].line}: {one_line(frames[-1].source_line or '', 200)}"

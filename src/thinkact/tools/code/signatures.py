@@ -1,5 +1,7 @@
 """Tools as typed Python functions, for the model that writes a program."""
 
+import builtins
+import keyword
 import re
 from textwrap import indent
 from typing import Any
@@ -21,8 +23,9 @@ _PYTHON_TYPES = {
 
 
 def function_name(tool: BaseTool) -> str:
-    """A tool's name may have a hyphen, and a function's may not."""
-    return re.sub(r"\W", "_", tool.name)
+    """The tool's name, as far as Python allows it and has no function of that name itself."""
+    name = re.sub(r"\W|^(?=\d)", "_", tool.name)
+    return f"{name}_" if keyword.iskeyword(name) or hasattr(builtins, name) else name
 
 
 def schema_for(tool: BaseTool) -> ToolSchema:

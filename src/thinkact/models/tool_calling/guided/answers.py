@@ -16,7 +16,7 @@ _QUOTED_WRITES = 3
 def report(job: Job, problem: str = "") -> AIMessage:
     """Each write with its result, and `problem`: why the rest was not done."""
     is_quoted = len(job.writes) <= _QUOTED_WRITES
-    lines = [*_saved_files(job), *(_outcome(done, is_quoted) for done in job.writes)]
+    lines = [*_saved_files(job), *(_outcome(job, done, is_quoted) for done in job.writes)]
     if problem:
         opening = "The rest was not done" if job.changes else _UNCHANGED.removesuffix(".")
         lines.append(f"{opening}: {problem.removesuffix('.')}.")
@@ -36,7 +36,9 @@ def _saved_files(job: Job) -> list[str]:
     ]
 
 
-def _outcome(write: Exchange, is_quoted: bool) -> str:
+def _outcome(job: Job, write: Exchange, is_quoted: bool) -> str:
+    if job.is_program(write.call["name"]):
+        return str(write.result.text)  # It counts the program's calls.
     given = {name: value for name, value in write.call["args"].items() if name != "cc"}
     arguments = [value for value in given.values() if isinstance(value, str)]
     if write.has_failed:

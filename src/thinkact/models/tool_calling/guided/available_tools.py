@@ -122,6 +122,9 @@ def available_writes(job: Job) -> list[ToolSchema]:
 def _may_be_wanted(job: Job, tool: ToolSchema) -> bool:
     request = job.request.text
     if address_argument(tool):
+        inner = (call for done in job.programs for call in job.writes_in_program(done))
+        if any(call["tool"] == tool.name for call in inner):
+            return bool({*still_to_write(job)} & {*addresses_to_write(job)})
         if {*attachments(job)} & {*files_to_write(job)}:
             return False  # The file is written first.
         if keywords.speaks_of_sending(request):

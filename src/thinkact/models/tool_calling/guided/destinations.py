@@ -1,6 +1,7 @@
 """Where a write goes: the addresses and file names that a request gives."""
 
 import re
+from typing import Any
 
 from langchain_core.messages import HumanMessage
 
@@ -47,13 +48,13 @@ def addresses_to_write(job: Job) -> list[str]:
     tabular = {id(done.result) for done in exchanges_in(job.model_input.messages) if done.table}
     given = given_addresses([m for m in job.model_input.messages if id(m) not in tabular])
     copied = addresses_to_copy(job)
-    return _unused([address for address in given if address not in copied], job.writes)
+    return _unused([address for address in given if address not in copied], job, job.writes)
 
 
 def files_to_write(job: Job) -> list[str]:
     """Those that the request names, but for the ones that were read if there are others."""
     named = text_files_named(job)
-    return _unused(_unused(named, _good_reads(job)) or named, job.writes)
+    return _unused(_unused(named, job, _good_reads(job)) or named, job, job.writes)
 
 
 def still_to_write(job: Job) -> list[str]:
@@ -64,7 +65,7 @@ def still_to_write(job: Job) -> list[str]:
             named += recipients_named(job)
         elif path_argument(tool) and not keywords.forbids_saving(job.request.text):
             named += text_files_named(job)
-    return _unused(list(dict.fromkeys(named)), [*_good_reads(job), *job.writes])
+    return _unused(list(dict.fromkeys(named)), job, [*_good_reads(job), *job.writes])
 
 
 def asks_for_a_write(job: Job) -> bool:
@@ -78,6 +79,15 @@ def _good_reads(job: Job) -> list[Exchange]:
     return [done for done in job.reads if not done.has_failed]
 
 
-def _unused(names: list[str], exchanges: list[Exchange]) -> list[str]:
+def _unused(names: list[str], job: Job, exchanges: list[Exchange]) -> list[str]:
     used = [value for done in exchanges for value in done.call["args"].values()]
+    inner = (call for done in exchanges for call in job.writes_in_program(done))
+    used += (
+        part for call in inner for value in call["arguments"].values() for part in _parts(value)
+    )
     return [name for name in names if name not in used]
+
+
+def _parts(value: Any) -> list[Any]:
+    """A program may put several addresses in one argument."""
+    return value if isinstance(value, list) else re.split(r"\s*[,;]\s*", str(value))

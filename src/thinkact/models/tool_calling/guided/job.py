@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.messages.tool import ToolCall
 
 from thinkact.artifacts import Table
-from thinkact.metadata import IS_FILE, OUTCOME
+from thinkact.metadata import IS_FILE, IS_PLACEHOLDER, NOTE_BEFORE, OUTCOME, SUBAGENT
 from thinkact.models.tool_calling.replies import ModelInput
 from thinkact.models.tool_calling.schemas import ToolSchema
 
@@ -45,6 +45,11 @@ class Exchange(NamedTuple):
     def table(self) -> Table | None:
         return table_in(self.result)
 
+    @property
+    def inner_calls(self) -> list[dict[str, Any]]:
+        """Those that a program or a subagent made."""
+        return report["calls"] if (report := SUBAGENT.get(self.result)) else []
+
 
 @dataclass
 class Job:
@@ -77,15 +82,30 @@ class Job:
 
     @cached_property
     def exchanges(self) -> list[Exchange]:
-        return exchanges_in(self.since)
+        return list(map(self._with_output_as_value, exchanges_in(self.since)))
+
+    def _with_output_as_value(self, done: Exchange) -> Exchange:
+        """A program that only computed is a read, whose value travels as a calculator's does."""
+        result, name = done.result, done.call["name"]
+        has_output = not (done.has_failed or IS_PLACEHOLDER.get(result))
+        if not (self.is_program(name) and has_output) or self.is_change(done):
+            return done
+        output = str(result.text).removeprefix(NOTE_BEFORE.get(result) or "")
+        artifact = Table(["result"], [[output]]).as_artifact()
+        changes = {"content": output, "artifact": artifact}
+        return Exchange(done.call, result.model_copy(update=changes))
+
+    @property
+    def programs(self) -> list[Exchange]:
+        return [done for done in self.exchanges if self.is_program(done.call["name"])]
 
     @property
     def reads(self) -> list[Exchange]:
-        return [done for done in self.exchanges if not self.is_write(done.call["name"])]
+        return [done for done in self.exchanges if not self.is_change(done)]
 
     @property
     def earlier_reads(self) -> list[Exchange]:
-        return [done for done in exchanges_in(self.earlier) if not self.is_write(done.call["name"])]
+        return [done for done in exchanges_in(self.earlier) if not self.is_change(done)]
 
     @property
     def said_by_user(self) -> str:
@@ -118,7 +138,24 @@ class Job:
 
     @property
     def changes(self) -> list[Exchange]:
-        return [done for done in self.exchanges if self.is_write(done.call["name"])]
+        return [done for done in self.exchanges if self.is_change(done)]
+
+    def is_change(self, done: Exchange) -> bool:
+        """Whether it is a write, or a program that wrote or that a person refused."""
+        if not self.is_program(name := done.call["name"]):
+            return self.is_write(name)
+        return bool(self.writes_in_program(done)) or (done.has_failed and not done.is_error)
+
+    def writes_in_program(self, done: Exchange) -> list[dict[str, Any]]:
+        """Without those that failed, and so changed nothing."""
+        name = done.call["name"]
+        functions = self._declared(name).get("inner_tools", {}) if self.is_program(name) else {}
+        return [
+            call
+            for call in done.inner_calls
+            if functions.get(call["tool"], {}).get("effect") in _CHANGES_THE_WORLD
+            and call["status"] not in ("error", "invalid")
+        ]
 
     @cached_property
     def tools(self) -> list[ToolSchema]:
@@ -141,7 +178,11 @@ class Job:
     @property
     def read_tools(self) -> list[ToolSchema]:
         """With those that declare no effect, which the model calls as it likes."""
-        return [tool for tool in self.tools if not self.is_write(tool.name)]
+        return [t for t in self.tools if not (self.is_write(t.name) or self.is_program(t.name))]
+
+    @property
+    def program_tools(self) -> list[ToolSchema]:
+        return [tool for tool in self.tools if self.is_program(tool.name)]
 
     @property
     def write_tools(self) -> list[ToolSchema]:
@@ -154,14 +195,18 @@ class Job:
 
     def is_asked_apart(self, tool: str) -> bool:
         """Whether the model first picks the tool, and is then asked for its arguments."""
-        return self.is_write(tool) or self.is_query(tool)
+        return self.is_write(tool) or self.is_query(tool) or self.is_program(tool)
 
     def earlier_try(self, call: ToolCall) -> Exchange | None:
         wanted = call["name"], call["args"]
         return next((d for d in self.exchanges if (d.call["name"], d.call["args"]) == wanted), None)
 
     def is_write(self, tool: str) -> bool:
-        return self._declared(tool).get("effect") in _CHANGES_THE_WORLD
+        changes = self._declared(tool).get("effect") in _CHANGES_THE_WORLD
+        return changes and not self.is_program(tool)
+
+    def is_program(self, tool: str) -> bool:
+        return self.language_of(tool) == "python"
 
     def is_query(self, tool: str) -> bool:
         return self.language_of(tool) == "sql" and not self.is_write(tool)
@@ -186,7 +231,7 @@ class Job:
         return [tool for tool in self.model_input.callable if self.is_query(tool.name)]
 
     def language_of(self, tool: str) -> str | None:
-        """For a tool whose argument is code: sql or arithmetic."""
+        """For a tool whose argument is code: sql, arithmetic or python."""
         return self._declared(tool).get("language")
 
     def tool_named(self, name: str) -> Any:

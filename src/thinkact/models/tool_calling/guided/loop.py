@@ -10,7 +10,7 @@ from thinkact.flow import Flow
 from thinkact.models.tool_calling import text
 from thinkact.models.tool_calling.addresses import given_addresses
 from thinkact.models.tool_calling.caller import ModelCaller
-from thinkact.models.tool_calling.guided import answers, keywords, reports
+from thinkact.models.tool_calling.guided import answers, keywords, programs, reports
 from thinkact.models.tool_calling.guided.available_tools import (
     available_reads,
     available_writes,
@@ -54,6 +54,10 @@ def ask_model(model_input: ModelInput, caller: ModelCaller) -> Flow[AIMessage]:
 
 
 def _next_message(job: Job, caller: ModelCaller, condition: Condition | None) -> Flow[AIMessage]:
+    tool = programs.program_to_correct(job)
+    if tool and (program := (yield from programs.ask_program(job, caller, tool))):
+        return AIMessage("", tool_calls=[program])
+    job = programs.without_faulty_programs(job)
     if query := _proposed_query(job):
         return AIMessage("", tool_calls=[query])
     is_open = condition and not condition.verdict
@@ -84,6 +88,8 @@ def _next_message(job: Job, caller: ModelCaller, condition: Condition | None) ->
     must_go_on = bool(writes and _is_a_write_due(job)) or must_look_first(job)
     may_answer = not (must_act or must_go_on or job.model_input.must_call)
     tools = writes if must_act else [*reads, *writes]
+    # A program would not keep to a condition's verdict.
+    tools += [] if obstacle or condition else programs.available_programs(job)
     return (yield from _ask_model(job, caller, condition, tools, may_answer=may_answer))
 
 
@@ -145,7 +151,12 @@ def _ask_model(
         if not keywords.speaks_of_a_database(choice.answer):
             return (yield from text.ask_model(job.model_input.without_tools(), caller))
         tool = job.query_tools[0]
-    if tool and job.is_write(tool.name):
+    if tool and job.is_program(tool.name):
+        if not (program := (yield from programs.ask_program(job, caller, tool))):
+            rest = [other for other in tools if other is not tool]
+            return (yield from _ask_model(job, caller, condition, rest, may_answer=may_answer))
+        calls = [program]
+    elif tool and job.is_write(tool.name):
         # A value that was read only to test the condition need not be in the write.
         last_read = job.reads[-1].call["id"] if job.reads else None
         needs_finding = not condition or last_read != condition.tested_call
@@ -231,9 +242,11 @@ def _is_over(job: Job) -> bool:
     if not job.writes or job.exchanges[-1] is not job.writes[-1]:
         return False
     last = job.writes[-1]
+    if job.is_program(last.call["name"]):
+        return last.has_failed or not still_to_write(job)
     if job.language_of(last.call["name"]) and last.is_error:
         return job.has_failed_too_often  # Code is worth correcting.
-    if any(done.has_failed for done in job.writes):
+    if any(done.has_failed and done not in job.programs for done in job.writes):
         return True
     tool = job.model_input.schemas.get(last.call["name"])
     return bool(tool and destination_argument(tool)) and not still_to_write(job)

@@ -29,9 +29,9 @@ def choosing_turns(job: Job, turns: Sequence[BaseMessage]) -> list[BaseMessage]:
 
 
 def _write_step(job: Job, message: AIMessage) -> str:
-    """A query goes by its tool's name alone, as the model chose it."""
+    """A query or a program goes by its tool's name alone, as the model chose it."""
     calls = [
-        {"name": call["name"]} if job.is_query(call["name"]) else call
+        {"name": name} if job.is_query(name := call["name"]) or job.is_program(name) else call
         for call in transcript.as_written(message.tool_calls)
     ]
     return json.dumps({"calls": calls} if calls else {"answer": message.text}, ensure_ascii=False)
