@@ -24,6 +24,8 @@ REMIND = """\
 for row in run_sql(query="SELECT email, owes FROM clients ORDER BY email"):
     send_email(to=row["email"], subject="Reminder", body=f"You owe {row['owes']}.")
 """
+# Without a database, which takes longer to open than the rest of a test.
+LOOP = f"for to in {PEOPLE}: send_email(to=to, subject='Hi', body=f'Dear {{to[:2]}}.')\n"
 
 
 def program(code):
@@ -40,7 +42,8 @@ def arguments(thinkact, model, smtp):
     Path("clients.csv").write_text("email,owes\n" + "".join(rows))
 
     def for_replies(*replies):
-        flags = ["--code", "--data", "clients.csv", "--smtp", smtp.url, "--workdir", "work"]
+        flags = ["--code", "--smtp", smtp.url, "--workdir", "work"]
+        flags += ["--data", "clients.csv"] if "SELECT" in str(replies) else []
         flags += [*model.flags, "--protocol", "native", "--thread", "t", "--journal", "j.db"]
         return ["run", model.task("Go.", *replies, "Done."), *flags]
 
@@ -109,7 +112,7 @@ def test_approve_all_serves_parallel_calls_and_none_that_comes_later(run, resume
 
 
 def test_approve_all_decides_no_unknown_outcome(run, resume, smtp):
-    run(program(REMIND))
+    run(program(LOOP))
     smtp.drops_link_after_data = True
     assert reasons(resume("--approve-all")) == ["unknown_outcome"]
     smtp.drops_link_after_data = False
@@ -120,8 +123,8 @@ def test_approve_all_decides_no_unknown_outcome(run, resume, smtp):
 
 
 FAILS_AFTER_TWO = (
-    program(REMIND.replace("ORDER BY email", "ORDER BY email LIMIT 2") + "1 / 0"),
-    program(REMIND.replace("You owe", "Pay")),
+    program(LOOP.replace("]:", "][:2]:") + "1 / 0"),
+    program(LOOP.replace("Dear", "Hello")),
 )
 
 
@@ -153,7 +156,7 @@ def test_a_note_on_the_data_comes_before_the_approval(run):
 
 
 def test_rows_are_left_out_and_edited_at_a_terminal(terminal, smtp):
-    session = terminal(program(REMIND), early="a\n")
+    session = terminal(program(LOOP), early="a\n")
     for keys in ("y", "0", "5-7", "4-2", "1,3 - 5", "u 1", "s 6"):
         session.answer(ASKS, f"{keys}\r")
     edit = json.dumps({"to": "ann@example.com", "subject": "S", "body": "B"})
@@ -174,7 +177,7 @@ def test_all_are_rejected_with_one_reason(terminal, smtp, model):
 
 
 def test_one_by_one_keeps_the_answers_so_far(terminal, smtp, resume):
-    session = terminal(program(REMIND)).answer(ASKS, "2\r").answer(ASKS, "o\r")
+    session = terminal(program(LOOP)).answer(ASKS, "2\r").answer(ASKS, "o\r")
     for keys in "yyl":
         session.answer("Run it?", f"{keys}\r")
     assert (session.exit_code(), sent(smtp)) == (3, [PEOPLE[0], PEOPLE[2]])
@@ -182,8 +185,8 @@ def test_one_by_one_keeps_the_answers_so_far(terminal, smtp, resume):
 
 
 def test_later_decides_nothing_and_prints_the_changes_as_a_command(terminal, smtp, thinkact):
-    session = terminal(program(REMIND)).answer(ASKS, "2-6\r").answer(ASKS, "l\r")
-    assert (session.exit_code(), sent(smtp), session.screen.count("You owe 116")) == (3, [], 1)
+    session = terminal(program(LOOP)).answer(ASKS, "2-6\r").answer(ASKS, "l\r")
+    assert (session.exit_code(), sent(smtp), session.screen.count("Dear p6")) == (3, [], 1)
     command = re.search(r"thinkact (resume .* --approve-all --reject .*)\r", session.screen)[1]
     assert (thinkact(*shlex.split(command)).code, sent(smtp)) == (0, PEOPLE[:1])
 
@@ -235,6 +238,15 @@ def test_doubts_and_attachments_are_marked_in_their_row():
         '+ row 1: attaches "a.pdf" (5 bytes, SHA-256 abababababab)',
         f'! row 1: to "x": {NOWHERE.where} (doubtful)',
     ]
+
+
+def test_a_doubtful_figure_has_a_lesser_mark_and_an_address_is_not_broken():
+    rows = [
+        {"to": f"a.customer.with.a.long.name{n}@example.com", "body": "word " * 30 + n}
+        for n in "12"
+    ]
+    text = table(rows, sources=[NOWHERE.as_source("body", "1", "figure")])
+    assert f'? 1  "{rows[0]["to"]}"  "word word' in text
 
 
 def test_only_limits_the_tools_of_a_program_too(run, model, smtp):

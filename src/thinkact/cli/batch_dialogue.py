@@ -20,9 +20,7 @@ from thinkact.text import printable_json
 
 Decision = dict[str, Any]
 
-_ROW_HELP = (
-    "Or first leave out rows (such as 2,4-6), or [e]dit, [s]how or [u]ndo one (such as e 2)."
-)
+_ROW_HELP = "To leave out rows, type 2,4-6. To edit, show or undo row 2: e 2, s 2 or u 2."
 _ROW_COMMAND = re.compile(r"(e|edit|s|show|u|undo|)\s*(\d[\d\s,-]*)")
 _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 

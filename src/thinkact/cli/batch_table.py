@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from thinkact.cli.approvals import file_text
-from thinkact.provenance.source import grouped
+from thinkact.provenance.source import Source, grouped
 from thinkact.text import counted, one_line, printable_json
 
 Rows = Mapping[int, dict[str, Any]]
@@ -24,7 +24,8 @@ _HEADINGS = {
     "repeat": "Made before, so asked about one by one",
     "unknown_outcome": "May or may not have taken effect, so asked about one by one",
 }
-_DOUBT, _ATTACHMENT = "!", "+"
+# A doubtful figure is common, and with the same mark it would drown out a doubtful recipient.
+_DOUBT, _DOUBTFUL_FIGURE, _ATTACHMENT = "!", "?", "+"
 _MIN_COLUMN, _GAP = 16, 2
 _MAX_VALUES = 5
 
@@ -50,8 +51,9 @@ def batch_lines(
             yield "\n".join(f"  {name}: {value}" for name, value in common.items()), ""
     notes = [*_file_notes(rows), *_source_notes(rows)]
     if notes:
+        order = [" ", _ATTACHMENT, _DOUBTFUL_FIGURE, _DOUBT]
         yield "Files, and where the values came from:", "yellow"
-        yield from _highlighted(sorted(notes, key=lambda note: note.startswith(_DOUBT)))
+        yield from _highlighted(sorted(notes, key=lambda note: order.index(note[0])))
 
 
 def rows_text(numbers: Iterable[int]) -> str:
@@ -87,6 +89,7 @@ def _table(
     columns = {name: [row.get(name, "") for row in shown.values()] for name in names}
     taken = sum(_widest(name, cells) + _GAP for name, cells in labels.items())
     needed = sum(min(_widest(name, cells), _MIN_COLUMN) + _GAP for name, cells in columns.items())
+    unbroken = _kept_on_one_line(columns, spare=width - taken - needed)
     if taken + needed > width:  # Too many to stand side by side, so each gets a line.
         stacked = (
             [f"{name}: {row[name]}" for name in names if name in row] for row in shown.values()
@@ -94,7 +97,7 @@ def _table(
         columns = {"arguments": ["\n".join(lines) for lines in stacked]}
     table = Table(
         *(Column(Text(name), no_wrap=True) for name in labels),
-        *(Column(Text(name), overflow="fold") for name in columns),
+        *(Column(Text(name), overflow="fold", no_wrap=name in unbroken) for name in columns),
         box=box.SIMPLE_HEAD,
         show_edge=False,
         padding=(0, 1, 0, 0),
@@ -108,14 +111,32 @@ def _table(
     return [line.rstrip() for line in text.getvalue().split("\n")[:-1]]
 
 
+def _kept_on_one_line(columns: Mapping[str, list[str]], spare: int) -> set[str]:
+    """Give the spare room to values without spaces, such as addresses, which wrap badly."""
+    kept = set()
+    for name, cells in columns.items():
+        more = max(_widest(name, cells) - _MIN_COLUMN, 0)
+        if more <= spare and not any(" " in cell for cell in cells):
+            kept.add(name)
+            spare -= more
+    return kept
+
+
 def _widest(name: str, cells: list[str]) -> int:
     return max(map(cell_len, (name, *cells)))
 
 
 def _marks(question: dict[str, Any]) -> str:
     uses = {file["use"] for file in question.get("files", ())}
-    is_doubtful = "overwrite" in uses or any(source["doubtful"] for source in question["sources"])
-    return (_DOUBT if is_doubtful else " ") + (_ATTACHMENT if "attach" in uses else "")
+    marks = {*map(_mark_of, question["sources"]), _DOUBT if "overwrite" in uses else " "}
+    gravest = next(mark for mark in (_DOUBT, _DOUBTFUL_FIGURE, " ") if mark in marks)
+    return gravest + (_ATTACHMENT if "attach" in uses else "")
+
+
+def _mark_of(source: Source) -> str:
+    if not source["doubtful"]:
+        return " "
+    return _DOUBTFUL_FIGURE if source["kind"] == "figure" else _DOUBT
 
 
 def _file_notes(rows: Rows) -> Iterator[str]:
@@ -133,16 +154,16 @@ def _source_notes(rows: Rows) -> Iterator[str]:
     numbers, values = defaultdict(list), defaultdict(list)
     for number, question in rows.items():
         for source, found in grouped(question["sources"]):
-            key = one_line(source["argument"]), one_line(source["where"]), source["doubtful"]
+            key = one_line(source["argument"]), one_line(source["where"]), _mark_of(source)
             numbers[key].append(number)
             values[key] += found
     for key, found_in in numbers.items():
-        argument, where, is_doubtful = key
-        if is_doubtful:
+        argument, where, mark = key
+        if mark != " ":
             distinct = list(dict.fromkeys(values[key]))
             listed = ", ".join(map(printable_json, distinct[:_MAX_VALUES]))
             more = f" and {len(distinct) - _MAX_VALUES:,} more" if distinct[_MAX_VALUES:] else ""
-            yield f"{_DOUBT} {rows_text(found_in)}: {argument} {listed}{more}: {where} (doubtful)"
+            yield f"{mark} {rows_text(found_in)}: {argument} {listed}{more}: {where} (doubtful)"
         else:
             yield f"  {rows_text(found_in)}: {argument}: {where}"
 

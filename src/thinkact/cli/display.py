@@ -111,7 +111,7 @@ class Display(logging.Handler):
             ended = (call for call in program.get("calls", ()) if call["status"] != "pending")
             if counts := Counter((call["tool"], call["status"]) for call in ended):
                 listed = ", ".join(
-                    f"{count:,} of {tool} {_STATUS_WORDS.get(status, status)}"
+                    f"{tool} ({count:,} {_STATUS_WORDS.get(status, status)})"
                     for (tool, status), count in counts.items()
                 )
                 self.write(f"The program's calls so far: {listed}.")

@@ -121,7 +121,9 @@ def find_result(journal: Journal, thread: str) -> Result | None:
             inner := inner_entries(journal, thread, call["call_id"])
         ):
             call["calls"] = [call_json(entry) for entry in inner]
-            result.inner_results += results_in([entry.result for entry in inner])
+            # They are unredacted, so not for an agent with the user's own middleware.
+            if journal.threads.settings(thread).get("code"):
+                result.inner_results += results_in([entry.result for entry in inner])
     return result
 
 
