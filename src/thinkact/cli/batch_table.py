@@ -151,7 +151,8 @@ def _file_notes(rows: Rows) -> Iterator[str]:
 
 def _source_notes(rows: Rows) -> Iterator[str]:
     """A line for each argument and place. The values are in the table, so a few are enough."""
-    numbers, values = defaultdict(list), defaultdict(list)
+    numbers: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    values: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for number, question in rows.items():
         for source, found in grouped(question["sources"]):
             key = one_line(source["argument"]), one_line(source["where"]), _mark_of(source)
