@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, wraps
+from functools import wraps
 from importlib import import_module
 from inspect import signature
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -140,17 +140,27 @@ def tools_of(graph: Graph) -> dict[str, BaseTool]:
     return {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
 
 
-@cache
-def _empty_tool_node() -> ToolNode:
+_MAX_TOOL_NODES = 256
+_tool_nodes: dict[int, ToolNode] = {}
+"""By the id of their one tool, since tools are not hashable."""
+
+
+def _node_with(tool: BaseTool) -> ToolNode:
+    """A node inspects its own tools once, and any other at every call, which is slow."""
     from langgraph.prebuilt import ToolNode
 
-    return ToolNode([])
+    if (node := _tool_nodes.get(id(tool))) is None:
+        if len(_tool_nodes) >= _MAX_TOOL_NODES:
+            _tool_nodes.clear()
+        node = _tool_nodes[id(tool)] = ToolNode([tool])
+    return node
 
 
 def injected_arguments(request: ToolCallRequest) -> dict[str, Any]:
     """What the tools node adds to a call's arguments: the state, the store or the runtime."""
     call: Any = {**request.tool_call, "args": {}}
-    return _empty_tool_node()._inject_tool_args(call, request.runtime, request.tool)["args"]
+    assert request.tool
+    return _node_with(request.tool)._inject_tool_args(call, request.runtime, request.tool)["args"]
 
 
 def injected_names(tool: BaseTool) -> set[str]:
