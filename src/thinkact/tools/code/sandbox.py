@@ -1,11 +1,12 @@
 """One pass through a program in Monty's worker process, which stops at each call of a tool."""
 
 import asyncio
+import math
 import os
 import signal
 import sys
 from collections.abc import Callable, Collection
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,6 +31,7 @@ from thinkact.tools.code.limits import MAX_CALLS, MAX_MEMORY_MB, MAX_OUTPUT_CHAR
 from thinkact.tools.code.values import NO_RESULT, Call, is_too_large
 
 _MAX_ERROR_CHARS = 2000
+_CANCEL_SECONDS = 1
 # Runs before the program. A BaseException, so that `except Exception` lets it pass.
 _DEFINE_NO_RESULT = f"""
 class {NO_RESULT.name}:
@@ -114,6 +116,7 @@ class Sandbox:
         )
         session = self._resources.enter_context(checkout)
         self._worker = session.worker_pid
+        _limit_cpu(self._worker, 6 * MAX_SECONDS)
         self._no_result = session.feed_run(_DEFINE_NO_RESULT)
         functions = {name: _named(name) for name in self._names}
         return session.feed_start(code, external_lookup=functions, print_callback=self._printed)
@@ -137,7 +140,20 @@ class Sandbox:
                 snapshot = snapshot.resume_auto()
             return End(value=_as_text(snapshot.output), printed=self.printed)
         except MontyError as error:
+            if isinstance(error, MontyCrashedError) and not error.timed_out:
+                # A terminal's Ctrl-C goes to the worker too, and may end it before the run is told.
+                wait([self._invocation.cancelled], _CANCEL_SECONDS)
+                self._invocation.raise_if_cancelled()
             return End(error=_explain(error), printed=self.printed)
+
+
+def _limit_cpu(worker: int | None, seconds: float) -> None:
+    """One long operation, such as a huge power, would go on after this process was killed."""
+    if sys.platform == "linux" and worker:
+        import resource
+
+        with suppress(OSError):  # It has a lower limit already.
+            resource.prlimit(worker, resource.RLIMIT_CPU, (math.ceil(seconds),) * 2)
 
 
 def _named(name: str) -> Callable[..., None]:
