@@ -1,17 +1,17 @@
 """SIGKILL at every commit of a run with reads, parallel calls, an approval and a real mail."""
 
-import itertools
 import math
 import os
 import signal
 import threading
-from contextlib import contextmanager
+from functools import cache
 
 import pytest
 from langgraph.types import Command
 
 from tests.support.modes import ainvoke, invoke, on, says
 from tests.support.processes import exit_code_of
+from tests.tool_calls.killing import die, killed_runs
 from tests.tool_calls.world import World, agent, decide, hand_built, send, waiting
 from thinkact import open_journal, tool
 from thinkact.runs.result import read_result
@@ -19,10 +19,6 @@ from thinkact.testing import ScriptedModel, call
 from thinkact.tools.mail import email_tool
 
 ANN = "ann@example.com"
-
-
-def die():
-    os.kill(os.getpid(), signal.SIGKILL)
 
 
 @tool(effect="read")
@@ -41,59 +37,40 @@ def insistent(messages):
     return [call("look_up", name="cy"), call("send_email", to=ANN, subject=task, body="Hello.")]
 
 
+@cache
+def tools_for(smtp_url):
+    return [look_up, email_tool(smtp=smtp_url)]
+
+
 def mailer(journal, smtp_url):
-    tools = [look_up, email_tool(smtp=smtp_url)]
+    tools = tools_for(smtp_url)
     return agent(ScriptedModel([insistent] * 9), tools, journal, approve=["send_email"])
 
 
-def run_and_die(location, smtp_url, thread, moment):
-    """Moment 2n is just before commit n, and 2n + 1 just after it."""
-    journal, moments = open_journal(location), itertools.count()
-
-    def fatal(writing):
-        @contextmanager
-        def transaction():
-            with writing() as connection:
-                yield connection
-                if next(moments) == moment:
-                    die()
-            if next(moments) == moment:
-                die()
-
-        return transaction
-
-    for name in ("writing", "writing_directly"):
-        setattr(journal.database, name, fatal(getattr(journal.database, name)))
+def mail_ann(journal, thread, smtp_url):
     graph = mailer(journal, smtp_url)
     graph.invoke(decide(graph.invoke(says(thread), on(thread)), "approve"), on(thread))
 
 
 def test_wherever_the_process_is_killed_the_mail_goes_once(journal_location, smtp):
     endings = set()
-    with open_journal(journal_location, lock_timeout=200) as journal:
-        for moment in itertools.count():
-            thread = f"moment {moment}"
-            code = exit_code_of(run_and_die, journal_location, smtp.url, thread, moment)
-            if code == 0:
-                break
-            assert code == -signal.SIGKILL
+    for journal, thread in killed_runs(mail_ann, journal_location, smtp.url):
 
-            def mails(thread=thread):
-                return sum(mail["Subject"] == thread for mail in smtp.mails)
+        def mails(thread=thread):
+            return sum(mail["Subject"] == thread for mail in smtp.mails)
 
-            graph, config, sent_before = mailer(journal, smtp.url), on(thread), mails()
-            state = graph.invoke(None if journal.get_tuple(config) else says(thread), config)
-            assert read_result(journal, thread).questions == state.get("__interrupt__", [])
-            pause = waiting(state)
-            assert pause in ([], [("approval", ANN)], [("unknown_outcome", ANN)])
-            assert mails() == (sent_before if pause else 1)
-            if pause:
-                # The person looks into the mailbox, and answers truly.
-                answers = {"approval": "approve", "unknown_outcome": "done" if mails() else "retry"}
-                state = graph.invoke(decide(state, answers[pause[0][0]]), config)
-            assert (mails(), state["messages"][-1].text) == (1, "Sent."), thread
-            endings.add((sent_before, pause[0][0] if pause else None))
-    assert moment > 50
+        graph, config, sent_before = mailer(journal, smtp.url), on(thread), mails()
+        state = graph.invoke(None if journal.get_tuple(config) else says(thread), config)
+        assert read_result(journal, thread).questions == state.get("__interrupt__", [])
+        pause = waiting(state)
+        assert pause in ([], [("approval", ANN)], [("unknown_outcome", ANN)])
+        assert mails() == (sent_before if pause else 1)
+        if pause:
+            # The person looks into the mailbox, and answers truly.
+            answers = {"approval": "approve", "unknown_outcome": "done" if mails() else "retry"}
+            state = graph.invoke(decide(state, answers[pause[0][0]]), config)
+        assert (mails(), state["messages"][-1].text) == (1, "Sent."), thread
+        endings.add((sent_before, pause[0][0] if pause else None))
     assert endings == {
         (0, "approval"),
         (0, None),
