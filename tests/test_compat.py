@@ -153,7 +153,7 @@ def test_a_tool_runs_with_the_values_that_were_parsed_beforehand():
     def parse_first(request, handler):
         arguments = {"count": "2", "config": "staging"} | compat.injected_arguments(request)
         values = compat.parse_input(deploy, arguments, request.tool_call["id"])
-        stand_in = compat.with_parsed_input(deploy, values, lambda: returns.append(True))
+        stand_in = compat.with_parsed_input(deploy, values, lambda v: returns.append(True) or v)
         return handler(request.override(tool=stand_in))
 
     assert (around_call(parse_first, deploy, {"count": 9}), returns) == ("Go. 2 staging", [True])

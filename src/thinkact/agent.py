@@ -44,7 +44,8 @@ from thinkact.patterns.roles import RecordNode
 from thinkact.patterns.workflow import rewire
 from thinkact.subagents import agent_tool
 from thinkact.tool_calls.approval import Approve, approval_rule
-from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within, fit_programs
+from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within
+from thinkact.tool_calls.program_tools import fit_programs
 
 # Runs are limited by what they use. A caller's own recursion_limit replaces this.
 _RECURSION_LIMIT = 1_000_000

@@ -180,11 +180,11 @@ def parse_input(tool: BaseTool, arguments: dict[str, Any], call_id: str | None) 
 
 
 def with_parsed_input(
-    tool: BaseTool, values: dict[str, Any], on_return: Callable[[], None]
+    tool: BaseTool, values: dict[str, Any], on_return: Callable[[Any], Any]
 ) -> BaseTool:
     """A stand-in that runs `tool` with exactly `values`, and does not validate them again.
 
-    `on_return` is called when the tool's own code has returned, before its result is read.
+    `on_return` gets what the tool's own code has returned, and gives what LangChain reads.
     """
     from langchain_core.tools import StructuredTool
 
@@ -198,15 +198,11 @@ def with_parsed_input(
 
     @wraps(tool._run)
     def run(*args: Any, **kwargs: Any) -> Any:
-        result = tool._run(*args, **kwargs)
-        on_return()
-        return result
+        return on_return(tool._run(*args, **kwargs))
 
     @wraps(tool._arun)
     async def arun(*args: Any, **kwargs: Any) -> Any:
-        result = await tool._arun(*args, **kwargs)
-        on_return()
-        return result
+        return on_return(await tool._arun(*args, **kwargs))
 
     stand_in = tool.model_copy()
     vars(stand_in).update(_parse_input=lambda *_, **__: values, _run=run, _arun=arun)

@@ -25,8 +25,9 @@ from thinkact.middleware.paging import READ_RESULT
 from thinkact.middleware.wrapping import Model, check_model
 from thinkact.models.tool_calling.model import Protocol
 from thinkact.tool_calls.approval import Approve, approval_rule
-from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within, fit_programs
+from thinkact.tool_calls.declaration import Toolable, as_tool, effects_within
 from thinkact.tool_calls.outcomes import messages_in
+from thinkact.tool_calls.program_tools import fit_programs
 
 
 def model_node(

@@ -39,6 +39,12 @@ def test_identical_calls_are_asked_about_as_repeats_in_the_one_batch(shop):
     assert recipients(shop) == PEOPLE[:2] * 2
 
 
+def test_another_try_at_a_write_that_failed_is_no_repeat(shop):
+    send, shop.mishaps = "send_email('a@example.com', '', '')", {1: ValueError("busy")}
+    assert "__interrupt__" not in shop.run(f"try: {send}\nexcept RuntimeError: {send}")
+    assert "1 failed; 1 done" in shop.told
+
+
 def test_a_replay_that_departs_asks_before_it_writes_to_the_same_place(shop):
     numbers = itertools.count()
 

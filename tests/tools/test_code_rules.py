@@ -3,6 +3,8 @@
 import re
 import sys
 import time
+from dataclasses import dataclass
+from datetime import date
 from typing import Annotated
 
 import pytest
@@ -121,8 +123,10 @@ def test_other_kinds_of_tool(shop, mode):
     async def later(state: Annotated[dict, InjectedState], runtime: ToolRuntime) -> list[int]:
         return [len(state["messages"]), runtime.tool_call_id.count(".")]
 
+    @tool(response_format="content_and_artifact")
     def blocks():
-        return [{"type": "text", "text": "A"}, {"type": "image", "url": "https://example.com/a"}]
+        image = {"type": "image", "url": "https://example.com/a"}
+        return [{"type": "text", "text": "A"}, image], None
 
     @tool("filter", response_format="content_and_artifact")
     def remote():
@@ -139,6 +143,17 @@ def test_other_kinds_of_tool(shop, mode):
     shop.run(f"{code}\nreplies(True)", mode=mode)
     assert shop.told.startswith("Error: replies ran, but its change to the graph's state")
     assert shop.told.endswith("[2, 1] A [1, 2] B 9000")
+
+
+def test_a_function_gives_the_value_that_it_returned(shop):
+    @dataclass
+    class Order:
+        day: date
+
+    values = [["a", "b"], [], [{"type": "file"}], Order(date(2025, 1, 2)), None, 1e-7, "1.10"]
+    shop.extra = [tool("get", effect="read")(lambda n: values[n])]
+    shop.run(f"[get(n) for n in range({len(values)})]")
+    assert shop.told.endswith(repr([*values[:3], {"day": "2025-01-02"}, *values[4:]]))
 
 
 def test_an_agent_that_a_tool_starts_is_no_part_of_the_program(shop):

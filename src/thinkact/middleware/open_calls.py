@@ -23,8 +23,8 @@ from thinkact.middleware.limits import current_usage
 from thinkact.models.tool_calling.identifiers import new_call_id
 from thinkact.tool_calls.approval import ask_and_apply, conversations_in, trace_call
 from thinkact.tool_calls.decisions import fingerprint
-from thinkact.tool_calls.declaration import with_program_tools
 from thinkact.tool_calls.outcomes import open_calls, outcome_of, results_in
+from thinkact.tool_calls.program_tools import with_program_tools
 from thinkact.tool_calls.programs import with_changes_made
 from thinkact.tool_calls.results import TEXTS, result_for, tool_result
 

@@ -22,8 +22,9 @@ from thinkact.invocation import Invocation, WriteTask, current_invocation
 from thinkact.journal.contract import LedgerEntry
 from thinkact.middleware.base import CallTool, Middleware
 from thinkact.middleware.paging import READ_RESULT
-from thinkact.tool_calls.declaration import CHANGING, is_subagent, kind_of
+from thinkact.tool_calls.declaration import CHANGING, kind_of
 from thinkact.tool_calls.outcomes import latest_calls, messages_in, outcome_of, results_in
+from thinkact.tool_calls.program_tools import is_subagent
 from thinkact.tool_calls.results import TEXTS, tool_result
 
 # Tasks start in order, so an earlier one that has not begun by then is not coming: a hand-built

@@ -10,7 +10,8 @@ from thinkact.config import AgentConfig, resolve_model
 from thinkact.errors import SetupError
 from thinkact.patterns.base import Pattern
 from thinkact.text import suggest
-from thinkact.tool_calls.declaration import Toolable, as_tool, fit_programs
+from thinkact.tool_calls.declaration import Toolable, as_tool
+from thinkact.tool_calls.program_tools import fit_programs
 
 
 @dataclass(frozen=True)

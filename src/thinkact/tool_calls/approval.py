@@ -25,9 +25,9 @@ from thinkact.tool_calls.declaration import (
     is_agent,
     kind_of,
     language_of,
-    with_program_tools,
 )
 from thinkact.tool_calls.outcomes import messages_in
+from thinkact.tool_calls.program_tools import with_program_tools
 from thinkact.tool_calls.results import TEXTS, result_for
 
 Predicate = Callable[[ToolCall], bool]

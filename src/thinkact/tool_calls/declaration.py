@@ -1,7 +1,7 @@
 """Declaring what a tool does to the world."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, get_args, get_type_hints, overload
 
@@ -245,29 +245,6 @@ class ProgramTools:
 def program_tools_of(declared: Any) -> list[BaseTool] | None:
     found = resource_of(declared, ProgramTools)
     return found.tools if found else None
-
-
-def is_subagent(declared: object) -> bool:
-    """`is_agent` holds for a tool that runs programs too."""
-    return is_agent(declared) and program_tools_of(declared) is None
-
-
-def with_program_tools(tools: Iterable[BaseTool]) -> list[BaseTool]:
-    """The tools, and those that their programs can call."""
-    return [found for outer in tools for found in (outer, *(program_tools_of(outer) or ()))]
-
-
-def fit_programs(tools: Sequence[Any], withheld: Collection[str] = ()) -> list[Any]:
-    """An agent's tools, with programs that cannot call the `withheld` and describe none twice."""
-    offered = {given.name for given in tools if isinstance(given, BaseTool)}
-
-    def fitted(given: Any) -> Any:
-        if not (program := resource_of(given, ProgramTools)):
-            return given
-        kept = [inner for inner in program.tools if inner.name not in withheld]
-        return program.remake(given, kept, offered)
-
-    return list(map(fitted, tools))
 
 
 def only_sends(declared: BaseTool) -> bool:

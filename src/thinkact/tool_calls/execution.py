@@ -23,7 +23,7 @@ from thinkact.metadata import IS_PLACEHOLDER, WAS_SLOW
 from thinkact.tool_calls.connection_errors import is_lost_connection
 from thinkact.tool_calls.declaration import CHANGING, is_agent, program_tools_of
 from thinkact.tool_calls.outcomes import results_in
-from thinkact.tool_calls.results import TEXTS, error_text, for_thread, tool_result
+from thinkact.tool_calls.results import TEXTS, as_json_text, error_text, for_thread, tool_result
 
 Handler = Callable[[ToolCallRequest], Flow[Any]]
 
@@ -63,8 +63,10 @@ class Attempt:
             lambda: self._blocking(seconds, handler), lambda: self._awaiting(seconds, handler)
         )
 
-    def _note_return(self) -> None:
+    def _note_return(self, value: Any) -> Any:
         self.has_returned = True
+        is_for_program = current_context().inner_call and self._tool.response_format == "content"
+        return as_json_text(value) if is_for_program else value
 
     def _blocking(self, seconds: float, handler: Handler) -> Any:
         tool = self._tool
@@ -117,9 +119,9 @@ class Attempt:
         # A process that was frozen since then may have lost the thread, so check again.
         if time.monotonic() - self.recorded_at > _STALE_SECONDS:
             yield from flow.offload(self.invocation.ledger.check_held, self.invocation.thread)
-        is_subagent, began = is_agent(self._tool), time.monotonic()
+        has_inner_calls, began = is_agent(self._tool), time.monotonic()
         try:
-            if self.is_only_recorded and not is_subagent:
+            if self.is_only_recorded and not has_inner_calls:
                 result = tool_result(entry.call_id, entry.tool, "success", "Done.")
             else:
                 result = yield from handler(self.request)
@@ -133,7 +135,7 @@ class Attempt:
         except (Exception, SystemExit) as error:
             if isinstance(error, OutcomeUnknown | Cancelled | LockLost):
                 raise
-            if is_subagent and isinstance(error, ThinkactError):
+            if has_inner_calls and isinstance(error, ThinkactError):
                 raise  # Such as a model that is down. A resume goes on inside the agent.
             if program_tools_of(self._tool) is not None:
                 raise  # Such as a middleware's refusal of an inner call, which ends any run.

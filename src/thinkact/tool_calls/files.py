@@ -14,14 +14,9 @@ from thinkact.context import current_context
 from thinkact.invocation import Invocation
 from thinkact.journal.contract import FileUse, LedgerEntry
 from thinkact.provenance.evidence import Conversation, Evidence
-from thinkact.tool_calls.declaration import (
-    CHANGING,
-    file_arguments_of,
-    is_subagent,
-    kind_of,
-    with_program_tools,
-)
+from thinkact.tool_calls.declaration import CHANGING, file_arguments_of, kind_of
 from thinkact.tool_calls.outcomes import latest_calls, messages_in, results_in
+from thinkact.tool_calls.program_tools import is_subagent, with_program_tools
 from thinkact.tool_calls.results import TEXTS, error_text, result_for
 
 log = logging.getLogger("thinkact")

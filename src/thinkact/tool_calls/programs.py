@@ -52,13 +52,16 @@ def note_shown(invocation: Invocation, program_id: str, call_ids: Iterable[str])
 def withdraw_unreached(invocation: Invocation, program_id: str, reached: Collection[str]) -> int:
     """Close the calls that a person was shown and the program never came to. Returns how many."""
     ledger, shown = invocation.ledger, _load_note(invocation, program_id, "shown") or []
-    unreached = [call_id for call_id in shown if call_id not in reached]
-    for call_id in unreached:
-        for entry in ledger.of_call(invocation.thread, call_id):
-            if not (entry.is_finished or entry.attempts):
-                result = result_for(entry, "rejected", PROMPTS["withdrawn"])
-                # In no run, since the next program may well ask for the same call.
-                ledger.record(replace(entry, status="rejected", run=NO_RUN, result=result))
+    ids = (call_id for call_id in shown if call_id not in reached)
+    entries = (
+        entry for call_id in ids for entry in ledger.of_call(invocation.thread, call_id)[-1:]
+    )
+    unreached = [entry for entry in entries if not entry.attempts]
+    for entry in unreached:
+        if not entry.is_finished:
+            result = result_for(entry, "rejected", PROMPTS["withdrawn"])
+            # In no run, since the next program may well ask for the same call.
+            ledger.record(replace(entry, status="rejected", run=NO_RUN, result=result))
     return len(unreached)
 
 

@@ -1,13 +1,15 @@
 """The messages that tell the model what became of a call."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.tools import ToolException
 from langgraph.types import Command
+from pydantic_core import to_jsonable_python
 
 from thinkact import metadata
 from thinkact.journal.contract import LedgerEntry
@@ -43,6 +45,17 @@ def result_for(entry: LedgerEntry, outcome: Outcome, text: str) -> ToolMessage:
 def error_text(error: BaseException) -> str:
     kind = "" if isinstance(error, ToolException) else f"{type(error).__name__}: "
     return f"Error: {kind}{without_secrets(shorten(str(error), _MAX_NOTE_CHARS))}".rstrip(": ")
+
+
+def as_json_text(value: Any) -> Any:
+    """A function's value in a form that a program can read back.
+
+    LangChain would take a list of strings for blocks of one text, and write a model as its repr.
+    """
+    items = value if isinstance(value, list) else [value]
+    if isinstance(value, str | Iterator) or any(isinstance(i, ToolOutputMixin) for i in items):
+        return value
+    return json.dumps(to_jsonable_python(value, serialize_unknown=True), ensure_ascii=False)
 
 
 def excerpt(text: str, call_id: str, size: int, offset: int = 0) -> str:

@@ -12,7 +12,7 @@ from thinkact.flow import Flow
 from thinkact.invocation import Invocation
 from thinkact.tool_calls.decisions import fingerprint
 from thinkact.tool_calls.declaration import kind_of
-from thinkact.tool_calls.outcomes import calls_in, results_in
+from thinkact.tool_calls.outcomes import calls_in, outcome_of, results_in
 from thinkact.tool_calls.programs import as_messages, inner_id, split_id
 from thinkact.tool_calls.results import TEXTS, tool_result
 from thinkact.tools.code.earlier_writes import EarlierWrites
@@ -30,6 +30,8 @@ class InnerCalls:
     def __init__(self, program_id: str, invocation: Invocation, earlier: EarlierWrites) -> None:
         self._program_id, self._invocation, self._earlier = program_id, invocation, earlier
         self._times_made: Counter[str] = Counter()
+        self._last_failed: set[str] = set()
+        """The digests of the calls whose last try failed, so that another is no repeat."""
         self.messages: list[BaseMessage] = []
         """Each call that has a result, and that result."""
 
@@ -44,8 +46,10 @@ class InnerCalls:
         self._times_made[digest] += 1
         times = self._times_made[digest]
         call_id = self._id_for(digest if times == 1 else f"{digest}-{times}")
+        is_made_again = times > 1 and digest not in self._last_failed
+        self._last_failed.discard(digest)
         may_repeat = kind_of(tool) == "write" and (
-            times > 1 or self._earlier.may_repeat(tool.name, arguments)
+            is_made_again or self._earlier.may_repeat(tool.name, arguments)
         )
         call = tool_call(name=tool.name, args=arguments, id=call_id)
         inner = InnerCall(self._program_id, self.messages, may_repeat)
@@ -55,6 +59,8 @@ class InnerCalls:
         own = (result for result in results_in(returned) if result.tool_call_id == call_id)
         result = next(own, None) or tool_result(call_id, tool.name, "success", TEXTS["done"])
         self.messages += [AIMessage("", tool_calls=[call]), result]
+        if outcome_of(result) in ("error", "invalid"):
+            self._last_failed.add(digest)
         return result, returned
 
     def _id_for(self, digest: str) -> str:

@@ -5,8 +5,9 @@ from langchain_core.messages import AIMessage
 from thinkact.artifacts import cell_text
 from thinkact.metadata import EDITED_ARGUMENTS
 from thinkact.models.tool_calling.guided.destinations import asks_for_a_write, still_to_write
+from thinkact.models.tool_calling.guided.exchanges import Exchange
 from thinkact.models.tool_calling.guided.grounding import invented_numbers
-from thinkact.models.tool_calling.guided.job import Exchange, Job
+from thinkact.models.tool_calling.guided.job import Job
 from thinkact.text import one_line
 
 _UNCHANGED = "Nothing was sent or changed."

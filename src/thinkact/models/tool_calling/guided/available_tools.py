@@ -10,8 +10,9 @@ from thinkact.models.tool_calling.guided.destinations import (
     path_argument,
     still_to_write,
 )
+from thinkact.models.tool_calling.guided.exchanges import Exchange
 from thinkact.models.tool_calling.guided.grounding import numbers_in
-from thinkact.models.tool_calling.guided.job import Exchange, Job, address_argument
+from thinkact.models.tool_calling.guided.job import Job, address_argument
 from thinkact.models.tool_calling.guided.reports import attachments
 from thinkact.models.tool_calling.guided.templates import Values
 from thinkact.models.tool_calling.schemas import ToolSchema

@@ -17,8 +17,9 @@ from thinkact.models.tool_calling.grammar import exact_object
 from thinkact.models.tool_calling.guided import keywords
 from thinkact.models.tool_calling.guided.available_tools import available_reads
 from thinkact.models.tool_calling.guided.destinations import still_to_write
+from thinkact.models.tool_calling.guided.exchanges import Exchange
 from thinkact.models.tool_calling.guided.grounding import as_number, numbers_in
-from thinkact.models.tool_calling.guided.job import Exchange, Job
+from thinkact.models.tool_calling.guided.job import Job
 from thinkact.models.tool_calling.guided.prompting import ask_json, prompt
 from thinkact.models.tool_calling.guided.queries import ask_query
 from thinkact.models.tool_calling.guided.tool_choice import choose

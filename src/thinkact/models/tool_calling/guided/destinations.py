@@ -7,7 +7,8 @@ from langchain_core.messages import HumanMessage
 
 from thinkact.models.tool_calling.addresses import given_addresses
 from thinkact.models.tool_calling.guided import file_keywords, keywords
-from thinkact.models.tool_calling.guided.job import Exchange, Job, address_argument, exchanges_in
+from thinkact.models.tool_calling.guided.exchanges import Exchange, exchanges_in
+from thinkact.models.tool_calling.guided.job import Job, address_argument
 from thinkact.models.tool_calling.schemas import ToolSchema
 
 _PATH_ARGUMENT = re.compile(r"(?i)file_?(path|name)?|path|folder")

@@ -14,7 +14,8 @@ from thinkact.models.tool_calling.grammar import under_pattern
 from thinkact.models.tool_calling.guided import keywords
 from thinkact.models.tool_calling.guided.available_tools import has_rows_for_answer
 from thinkact.models.tool_calling.guided.destinations import recipients_named
-from thinkact.models.tool_calling.guided.job import Exchange, Job, address_argument
+from thinkact.models.tool_calling.guided.exchanges import Exchange
+from thinkact.models.tool_calling.guided.job import Job, address_argument
 from thinkact.models.tool_calling.guided.prompting import ask, prompt, with_system
 from thinkact.models.tool_calling.guided.transcript import write_result
 from thinkact.models.tool_calling.replies import new_call, was_cut

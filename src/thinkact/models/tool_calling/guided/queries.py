@@ -9,8 +9,9 @@ from thinkact.flow import Flow
 from thinkact.models.tool_calling.caller import ModelCaller
 from thinkact.models.tool_calling.grammar import under_pattern
 from thinkact.models.tool_calling.guided import keywords
+from thinkact.models.tool_calling.guided.exchanges import exchanges_in
 from thinkact.models.tool_calling.guided.grounding import invented_filter
-from thinkact.models.tool_calling.guided.job import Job, exchanges_in
+from thinkact.models.tool_calling.guided.job import Job
 from thinkact.models.tool_calling.guided.prompting import ask, prompt, with_system
 from thinkact.models.tool_calling.guided.transcript import write_result
 from thinkact.models.tool_calling.replies import cut_call, new_call, was_cut

@@ -18,8 +18,9 @@ from thinkact.models.tool_calling.guided.destinations import (
     files_to_write,
     text_files_named,
 )
+from thinkact.models.tool_calling.guided.exchanges import Exchange, exchanges_in
 from thinkact.models.tool_calling.guided.file_keywords import WantedFile
-from thinkact.models.tool_calling.guided.job import Exchange, Job, exchanges_in
+from thinkact.models.tool_calling.guided.job import Job
 from thinkact.models.tool_calling.guided.prompting import prompt
 from thinkact.models.tool_calling.guided.queries import ask_query
 from thinkact.models.tool_calling.replies import new_call

@@ -8,7 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolM
 
 from thinkact.artifacts import cell_text
 from thinkact.models.tool_calling import transcript
-from thinkact.models.tool_calling.guided.job import Job, table_in
+from thinkact.models.tool_calling.guided.exchanges import table_in
+from thinkact.models.tool_calling.guided.job import Job
 from thinkact.models.tool_calling.guided.prompting import describe, prompt, with_system
 from thinkact.text import counted, one_line
 

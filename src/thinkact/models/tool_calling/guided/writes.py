@@ -18,13 +18,14 @@ from thinkact.models.tool_calling.guided.destinations import (
     files_to_write,
     recipients_named,
 )
+from thinkact.models.tool_calling.guided.exchanges import Exchange
 from thinkact.models.tool_calling.guided.grounding import (
     as_number,
     blanks_in,
     invented_numbers,
     numbers_in,
 )
-from thinkact.models.tool_calling.guided.job import Exchange, Job, address_argument
+from thinkact.models.tool_calling.guided.job import Job, address_argument
 from thinkact.models.tool_calling.guided.prompting import ask_json, describe, prompt, with_system
 from thinkact.models.tool_calling.guided.reports import attachments, in_attachments
 from thinkact.models.tool_calling.guided.templates import (
