@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,23 +10,20 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, ToolException
-from langgraph.graph.state import CompiledStateGraph
+from langchain_core.tools import ToolException
 
-from thinkact.compat import tools_of
 from thinkact.errors import ThinkactError
 from thinkact.graph import Graph
 from thinkact.resources import resource_of
+from thinkact.runs.agent_tools import NamedTool, tools_within
 from thinkact.runs.result import Result
 from thinkact.runs.user_threads import Conflict
-from thinkact.tool_calls.declaration import program_tools_of
 from thinkact.tool_calls.outputs import File, Outputs, Query, outputs_of, pending_files
 from thinkact.tools.sql.full_result import FullResults
 from thinkact.tools.workdir import Workdir
 
 T = TypeVar("T")
 FileState = Literal["available", "changed", "gone", "unreachable"]
-_NamedTool = tuple[list[str], BaseTool]
 _READING_OPTIONS = ("dates", "decimal", "encoding", "files")
 
 
@@ -44,8 +41,7 @@ def outputs_by_call(result: Result) -> dict[str, Outputs]:
 
 @dataclass(frozen=True)
 class Downloads:
-    tools: list[_NamedTool]
-    """Each of the agent's tools, with its name after those of the subagents that it is in."""
+    tools: list[NamedTool]
     settings: Mapping[str, Any]
     """The server's own, as they are stored with a thread. Empty if it serves the user's graph."""
     has_same_data: bool = True
@@ -53,7 +49,7 @@ class Downloads:
 
     @classmethod
     def of(cls, agent: Graph, settings: Mapping[str, Any] | None) -> "Downloads":
-        return cls(list(_tools_within(agent, [])), settings or {})
+        return cls(list(tools_within(agent)), settings or {})
 
     def for_thread(self, stored: Mapping[str, Any]) -> "Downloads":
         """Commands share the journal, and their threads may be about other data and folders."""
@@ -127,17 +123,6 @@ class Downloads:
                         return "available", path
                     state = "changed"
         return state if workdirs and self.has_same_workdir else "unreachable", None
-
-
-def _tools_within(agent: Graph, callers: list[str]) -> Iterator[_NamedTool]:
-    graphs = [agent, *(graph for _, graph in agent.get_subgraphs(recurse=True))]
-    for graph in (graph for graph in graphs if isinstance(graph, CompiledStateGraph)):
-        for name, tool in tools_of(graph).items():
-            yield [*callers, name], tool
-            for inner in program_tools_of(tool) or ():
-                yield [*callers, name, inner.name], inner
-            if subagent := resource_of(tool, CompiledStateGraph):
-                yield from _tools_within(subagent, [*callers, name])
 
 
 def _has_content_of(file: File, path: Path) -> bool:

@@ -16,7 +16,8 @@ def waiting_for(result: Result | None, call_ids: Collection[str] | None = None) 
         return []
     if not result.questions:
         return [result.checkpoint or ""]  # The graph's own `interrupt()`.
-    return [q.id for q in result.questions if call_ids is None or q.value["call_id"] in call_ids]
+    wanted = None if call_ids is None else set(call_ids)
+    return [q.id for q in result.questions if wanted is None or q.value["call_id"] in wanted]
 
 
 def next_request(requests: Sequence[Request], result: Result | None) -> Request | None:

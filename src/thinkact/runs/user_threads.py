@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from thinkact.compat import tools_of
-from thinkact.errors import SetupError, ThinkactError, ThreadBusy
+from thinkact.errors import DecisionError, SetupError, ThinkactError, ThreadBusy
 from thinkact.graph import Graph, limits_of
 from thinkact.journal.contract import holding
 from thinkact.journal.listing import ThreadInfo
@@ -17,6 +16,7 @@ from thinkact.journal.requests import Request
 from thinkact.journal.retries import Attempt
 from thinkact.journal.saver import Journal
 from thinkact.message_size import check_messages
+from thinkact.runs.agent_tools import tools_by_name
 from thinkact.runs.fork import fork
 from thinkact.runs.history import checkpoint_with, positions_of, state_json
 from thinkact.runs.ordering import next_request, waiting_for
@@ -24,6 +24,7 @@ from thinkact.runs.progress import Event, ThreadState, follow, read_thread_state
 from thinkact.runs.result import Result
 from thinkact.runs.runner import new_thread_id
 from thinkact.runs.traces import read_trace
+from thinkact.runs.unreported_calls import InnerCalls, unreported_calls
 from thinkact.text import one_line, sendable
 from thinkact.tool_calls.decisions import read_decision
 from thinkact.trace.spans import Span
@@ -41,6 +42,14 @@ class Conflict(ThinkactError):
 
 class TooManyRuns(ThinkactError):
     """The user has as many unfinished runs as the server allows."""
+
+
+class RefusedDecision(DecisionError):
+    """One of a request's decisions cannot be applied, so none is."""
+
+    def __init__(self, message: str, call_id: str) -> None:
+        super().__init__(message)
+        self.call_id = call_id
 
 
 @dataclass
@@ -113,6 +122,9 @@ class UserThreads:
             effect["thread"] = effect["thread"] and effect["thread"].removeprefix(self.prefix)
         return effects
 
+    def unreported_calls(self, result: Result) -> InnerCalls:
+        return unreported_calls(self.journal, f"{self.prefix}{result.thread}", result.messages)
+
     def relatives(self, thread: str) -> dict[str, bool]:
         """The other threads of its family of forks, and whether each is the one it came from."""
         return {
@@ -144,19 +156,29 @@ class UserThreads:
         return self._add(new_thread_id(), self._work_of(messages), attempt.fingerprint, attempt)
 
     def decide(self, thread: str, decisions: Mapping[str, dict[str, Any]]) -> str:
-        """Accept decisions by call id. One with a `question` applies only if that still waits."""
+        """Accept all of the decisions, or none. A key is the id of a call or of its question.
+
+        A decision that names a question, as its key or in `question`, is for that one alone.
+        """
         fingerprint = _digest("decide", thread, decisions)
         if earlier := self._already_accepted(fingerprint):
             return earlier
         result = self.get(thread).result
         waiting = {question.value["call_id"]: question for question in result.questions}
-        answers = {}
-        for call_id, decision in decisions.items():
-            question = waiting.get(call_id)
+        waiting |= {question.id: question for question in result.questions}
+        tools, answers = tools_by_name(self.agent), {}
+        for key, decision in decisions.items():
+            question = waiting.get(key)
             if question is None or decision.get("question") not in (None, question.id):
-                raise Conflict(f"The call {call_id} is not waiting for this decision.")
+                raise Conflict(f"The call {key} is not waiting for this decision.")
+            call_id = question.value["call_id"]
+            if question.id in answers:
+                raise RefusedDecision(f"There are two decisions on the call {call_id}.", call_id)
             decision = {name: value for name, value in decision.items() if name != "question"}
-            read_decision(decision, question, tools_of(self.agent).get(question.value["tool"]))
+            try:
+                read_decision(decision, question, tools.get(question.value["tool"]))
+            except DecisionError as error:
+                raise RefusedDecision(str(error), call_id) from None
             answers[question.id] = decision
         work = {"decisions": answers, "run": result.usage.run}
         return self._accept(thread, work, fingerprint, acts_on=result)

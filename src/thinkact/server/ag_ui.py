@@ -51,7 +51,7 @@ def _submit(threads: UserThreads, thread: str, body: ag.RunAgentInput, before: R
     answered = [entry for entry in body.resume or () if entry.interrupt_id in waiting]
     if not deciding.earlier_request():
         for entry in body.resume or ():
-            if entry not in answered:
+            if entry.interrupt_id not in waiting:
                 raise Conflict(f"The interrupt {entry.interrupt_id} is not waiting for an answer.")
         # The message alone rejects the calls, unless the run must go on for one of them.
         if answered and not (has_message and all(e.status == "cancelled" for e in answered)):

@@ -4,6 +4,7 @@ A client's retry is no new request: it joins the run that its first try began.
 """
 
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import quote
@@ -95,7 +96,9 @@ def _error(result: Result, link: str) -> str | None:
 def _final_text(result: Result, link: str) -> str:
     if result.status != "paused":
         return result.answer or ""
-    tools = ", ".join(question.value["tool"] for question in result.questions) or "the run"
+    counts = Counter(question.value["tool"] for question in result.questions)
+    named = (tool if count == 1 else f"{tool} ({count:,} calls)" for tool, count in counts.items())
+    tools = ", ".join(named) or "the run"
     is_approval = all(question.value["reason"] == "approval" for question in result.questions)
     return f"Paused: {tools} needs your {'approval' if is_approval else 'decision'} at {link}"
 

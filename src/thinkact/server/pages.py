@@ -20,6 +20,7 @@ from thinkact.views.render import render, transcript
 _THREADS_SHOWN = 30
 _MESSAGES_SHOWN = 200
 _RUNS_SHOWN = 20
+_INBOX_CALLS_SHOWN = 1000
 
 router = APIRouter(include_in_schema=False)
 Count = Annotated[int, Query(ge=1, lt=2**31)]
@@ -47,6 +48,10 @@ def home(threads: Threads, q: str = "", status: str = "", cursor: Cursor = None)
 def inbox(request: Request, threads: Threads, cursor: Cursor = None) -> Response:
     found, next_cursor = threads.search(_THREADS_SHOWN, cursor, status="paused")
     links = {item["thread"]: links_for(request, threads, item["thread"]) for item in found}
+    shown = 0
+    for item in found:
+        item["is_shown"] = shown < _INBOX_CALLS_SHOWN or len(item["pending"]) == 1
+        shown += len(item["pending"])
     return _page(threads, "inbox", threads=found, links=links, next_cursor=next_cursor)
 
 
@@ -65,7 +70,7 @@ def chat(
         threads,
         "chat",
         state,
-        messages=transcript(result.messages, links)[-last:],
+        messages=transcript(result.messages, links, threads.unreported_calls(result))[-last:],
         links=links,
         earlier=last + _MESSAGES_SHOWN if len(result.messages) > last else None,
         after=len(settled(result.messages)),
@@ -87,13 +92,14 @@ def trace(threads: Threads, thread: ThreadName, last: Count = _RUNS_SHOWN) -> Re
 def position(request: Request, threads: Threads, thread: ThreadName, step: Number) -> Response:
     state = threads.get(thread)
     calls = model_calls(threads.trace(state.result), step)
+    links, unreported = links_for(request, threads, thread), threads.unreported_calls(state.result)
     return _thread_page(
         threads,
         "position",
         state,
         position=step,
         graph_state=threads.state_at(state.result, step),
-        messages=transcript(state.result.messages, links_for(request, threads, thread)),
+        messages=transcript(state.result.messages, links, unreported),
         prompts=prompts_of(threads.journal, threads.prefix + thread, calls),
         effects=threads.effects(thread),
     )

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from thinkact.runs.history import history_json
 from thinkact.runs.result import Status
 from thinkact.runs.traces import prompt_json
-from thinkact.runs.user_threads import NotFound, UserThreads
+from thinkact.runs.user_threads import NotFound, RefusedDecision, UserThreads
 from thinkact.server import schemas
 from thinkact.server.responses import EVENT_STREAM_ROUTE, Json, event_stream, to_json
 from thinkact.server.schemas import Cursor, Limit, Number, Offset, Page, ThreadName
@@ -20,7 +20,12 @@ _ACCEPTED: dict[str, Any] = {"status_code": 202, "response_model": schemas.Threa
 
 
 def _latest_run(threads: UserThreads, thread: str, status: int = 202, **more: Any) -> Json:
-    return Json(threads.get(thread).result.as_json() | more, status)
+    result = threads.get(thread).result
+    # Not while it runs, since clients poll then, and the list can be long.
+    inner = {} if result.status == "running" else threads.unreported_calls(result)
+    for call in (call for call in result.calls if call["call_id"] in inner):
+        call["calls"] = inner[call["call_id"]]
+    return Json(result.as_json() | more, status)
 
 
 def _page(items: Sequence[Any], start: int, limit: int) -> Json:
@@ -76,9 +81,15 @@ def start_run(
 
 @router.post("/threads/{thread}/decisions", **_ACCEPTED)
 def decide(threads: IdempotentThreads, thread: ThreadName, body: schemas.Decisions) -> Json:
-    """Decide on waiting calls, and go on."""
+    """Decide on waiting calls, and go on. If one decision is refused, none is applied."""
     decisions = body.model_dump(exclude_none=True)["decisions"]
-    return _latest_run(threads, threads.decide(thread, decisions))
+    for decision in decisions.values():
+        if body.reason and decision["type"] == "reject":
+            decision.setdefault("reason", body.reason)
+    try:
+        return _latest_run(threads, threads.decide(thread, decisions))
+    except RefusedDecision as error:
+        return Json({"detail": str(error), "call_id": error.call_id}, 422)
 
 
 @router.post("/threads/{thread}/resume", **_ACCEPTED)

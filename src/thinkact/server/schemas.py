@@ -47,7 +47,10 @@ class Decision(_Strict):
 
 
 class Decisions(_Strict):
-    decisions: dict[str, Decision] = Field(min_length=1, description="By call id.")
+    decisions: dict[str, Decision] = Field(
+        min_length=1, description="By call id, or by `question`, which binds them to it."
+    )
+    reason: str | None = Field(None, description="For each rejection that gives none.")
 
 
 class NewFork(_Strict):
@@ -74,7 +77,7 @@ class Call(BaseModel):
     arguments: dict[str, Any]
     status: str
     result: str | None
-    calls: list["Call"] = Field([], description="Those of an agent that ran as this tool.")
+    calls: list["Call"] = Field([], description="Those of a program, or of a subagent.")
 
 
 class Usage(BaseModel):
@@ -105,6 +108,7 @@ class Page(BaseModel):
 
 class Problem(BaseModel):
     detail: str
+    call_id: str | None = Field(None, description="The call whose decision was refused.")
 
 
 class ChatMessage(BaseModel):

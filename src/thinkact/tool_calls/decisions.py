@@ -20,6 +20,7 @@ from thinkact.journal.contract import LedgerEntry
 from thinkact.models.tool_calling.schemas import check_storable, schema_of
 from thinkact.provenance.source import Source
 from thinkact.text import sendable
+from thinkact.tool_calls.edit_check import check_edit
 from thinkact.tool_calls.validation import argument_problems
 from thinkact.trace.spans import Span
 
@@ -170,6 +171,7 @@ def _checked_edit(arguments: Any, tool: BaseTool | None) -> dict[str, Any]:
         checked = schema.mend(checked)
         if problems := argument_problems(tool, checked) or _validator_problems(tool, checked):
             raise ValueError(problems)
+    check_edit(tool, checked)
     return checked
 
 

@@ -14,7 +14,9 @@ from langchain_core.tools import BaseTool, ToolException
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from thinkact.errors import SetupError
+from thinkact.resources import works_on
 from thinkact.tool_calls.declaration import tool, uses_files
+from thinkact.tool_calls.edit_check import EditCheck
 from thinkact.tools.artifacts import MailArtifact
 from thinkact.tools.mail_message import attach, compose
 from thinkact.tools.smtp import SOCKET_SECONDS, SmtpServer
@@ -107,6 +109,9 @@ def email_tool(
             ]
         return _report(artifact), artifact
 
+    def check_recipients(edit: dict[str, Any]) -> None:
+        _recipients(_as_line(edit["to"]), _as_line(edit.get("cc")), allowlist)
+
     send_email = tool(
         "send_email",
         effect="write",
@@ -116,6 +121,7 @@ def email_tool(
     )(send_with_files if work else send)
     details = {"omitted_if_empty": ["cc", "attachments"], "only_sends": True}
     send_email.metadata = {**(send_email.metadata or {}), **details}
+    works_on(EditCheck(check_recipients))(send_email)
     return uses_files(work, attaches="attachments")(send_email) if work else send_email
 
 

@@ -1,7 +1,7 @@
 """The geometry of the waterfall, the context plot and the graph. Templates draw them as SVG."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -17,14 +17,17 @@ _MIN_BAR_WIDTH = 0.6
 _NODE_GAP = 58
 
 
-def waterfall(run: Span) -> Iterator[tuple[Span, int, float, float]]:
-    """Each span with its depth, and with its bar's start and width in per cent."""
-    times, places = _time_axis(run)
-    for depth, span in run.walk():
+def bars(run: Span) -> Callable[[Span], tuple[float, float]]:
+    """A function that gives the start and the width of a span's bar, in per cent of the run's."""
+    times, places = map(numpy.array, _time_axis(run))
+
+    def bar(span: Span) -> tuple[float, float]:
         moments = [span.started, span.started + span.seconds]
         start, end = numpy.interp(moments, times, places).tolist()
         start = min(start, 100 - _MIN_BAR_WIDTH)
-        yield span, depth, round(start, 2), round(max(end - start, _MIN_BAR_WIDTH), 2)
+        return round(start, 2), round(max(end - start, _MIN_BAR_WIDTH), 2)
+
+    return bar
 
 
 def _time_axis(run: Span) -> tuple[list[float], list[float]]:

@@ -43,8 +43,12 @@ class Links:
     def listing(self, call_id: str, outputs: Outputs) -> Listing:
         url = f"{self.thread_url}/calls/{quote(call_id, safe='', errors='replace')}"
         listing = Listing(notes=list(outputs.notes))
+        seen = set()
         for number, file in enumerate(outputs.files):
-            listing.files.append(self._file(file, f"{url}/files/{number}"))
+            # A program can attach one file to thousands of mails.
+            if (key := (*file.tools, file.use, file.path, file.sha256)) not in seen:
+                seen.add(key)
+                listing.files.append(self._file(file, f"{url}/files/{number}"))
         for number, query in enumerate(outputs.queries):
             if self.downloads and self.downloads.can_export(query):
                 urls = {kind: f"{url}/queries/{number}/{kind}" for kind in ("csv", "xlsx")}

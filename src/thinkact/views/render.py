@@ -22,12 +22,15 @@ from thinkact.provenance.source import grouped
 from thinkact.runs.history import history_json
 from thinkact.runs.result import Result
 from thinkact.runs.traces import model_calls, prompts_of
+from thinkact.runs.unreported_calls import InnerCalls, unreported_calls
 from thinkact.text import counted, printable, shorten
 from thinkact.tool_calls.decisions import CHOICES
+from thinkact.tool_calls.declaration import RUN_PYTHON
 from thinkact.tool_calls.format_1 import upgraded
 from thinkact.trace.labels import duration, facts
 from thinkact.trace.spans import Span
 from thinkact.views import charts
+from thinkact.views.batch import split_waiting
 from thinkact.views.outputs import Links, listings_of, picture_type
 
 _MAX_ROWS = 50
@@ -75,6 +78,15 @@ def _pretty(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2, default=str)
 
 
+def _is_plain(value: Any) -> bool:
+    """Whether it is a text that a page shows exactly as it is."""
+    return isinstance(value, str) and printable(value) == value
+
+
+def _editable(value: Any) -> str:
+    return "\n".join(value) if _is_lines(value) else _pretty(value)
+
+
 def _table(message: ToolMessage) -> dict[str, Any] | None:
     """A result's first rows as text, and what to say below them. None if it has no rows."""
     result = upgraded(message)
@@ -113,6 +125,7 @@ _templates.filters.update(
     attachments=attachments_in,
     counted=counted,
     duration=duration,
+    editable=_editable,
     json=json.dumps,
     facts=facts,
     grouped=grouped,
@@ -120,21 +133,28 @@ _templates.filters.update(
     thread_url=thread_url,
     picture_type=picture_type,
     pretty=_pretty,
+    report=SUBAGENT.get,
     table=_table,
     thousands="{:,}".format,
 )
-_templates.tests.update(lines=_is_lines, from_subagent=SUBAGENT.get)
-_templates.globals.update(CHOICES=CHOICES, charts=charts)
+_templates.tests.update(lines=_is_lines, plain=_is_plain)
+_templates.globals.update(
+    CHOICES=CHOICES, RUN_PYTHON=RUN_PYTHON, charts=charts, split_waiting=split_waiting
+)
 
 
 def render(template: str, /, **values: Any) -> str:
     return _templates.get_template(f"{template}.html").render(values)
 
 
-def transcript(messages: list[BaseMessage], links: Links | None = None) -> list[dict[str, Any]]:
+def transcript(
+    messages: list[BaseMessage], links: Links | None = None, unreported: InnerCalls | None = None
+) -> list[dict[str, Any]]:
     """Messages as the templates take them: their JSON, the "source" itself, and its "outputs"."""
-    listings = listings_of(messages, links or Links())
-    parts = zip(history_json(messages), messages, listings, strict=True)
+    listings, history = listings_of(messages, links or Links()), history_json(messages)
+    for call in (call for data in history for call in data.get("calls", ())):
+        call["unreported"] = (unreported or {}).get(call["call_id"])
+    parts = zip(history, messages, listings, strict=True)
     return [{**data, "source": message, "outputs": listing} for data, message, listing in parts]
 
 
@@ -149,13 +169,14 @@ def trace_html(journal: Journal, thread: str, result: Result, runs: list[Span]) 
         changes = {**prompt, "messages": prompt["messages"][shared:], "options": options}
         prompts.append((span, shared, changes))
         previous = prompt
+    unreported = unreported_calls(journal, thread, result.messages)
     static = files("thinkact.views") / "static"
     style = "".join((static / name).read_text("utf-8") for name in ("base.css", "thread.css"))
     return render(
         "export",
         thread=thread,
         result=result,
-        messages=transcript(result.messages),
+        messages=transcript(result.messages, unreported=unreported),
         runs=runs,
         prompts=prompts,
         style=Markup(style),

@@ -1,5 +1,7 @@
 // What the forms do. Each sends one request to the REST routes.
 
+import { editedArguments, isChanged, validJson } from "./arguments.js";
+import { atItsRow, batchDecisions } from "./batch.js";
 import { leaveAfter, refresh } from "./live.js";
 
 const idempotencyKeys = new WeakMap();
@@ -16,7 +18,10 @@ async function send(form, body, method = "POST") {
     throw new Error("The server cannot be reached. Try again.");
   });
   const data = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(data.detail ?? `The server answered ${response.status}.`);
+  if (!response.ok) {
+    const error = new Error(data.detail ?? `The server answered ${response.status}.`);
+    throw Object.assign(error, { status: response.status, callId: data.call_id });
+  }
   idempotencyKeys.delete(form);
   return data;
 }
@@ -27,31 +32,6 @@ function visit(run) {
 
 function typedMessage(form, rejects) {
   return JSON.stringify({ message: form.elements.message.value, rejects });
-}
-
-function validJson(name, field) {
-  try {
-    JSON.parse(field.value);
-  } catch {
-    throw new Error(`${name} is not valid JSON.`);
-  }
-  return field.value;
-}
-
-function linesOf(field) {
-  return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
-}
-
-// As JSON text, never as values: JavaScript would round a long number.
-function editedArguments(form) {
-  const pairs = [...form.querySelectorAll("[data-exact]")].map((field) => {
-    const { name, exact } = field.dataset;
-    if (field.value === field.defaultValue) return `${name}: ${exact}`;
-    if (exact.startsWith('"')) return `${name}: ${JSON.stringify(field.value)}`;
-    if ("lines" in field.dataset) return `${name}: ${JSON.stringify(linesOf(field))}`;
-    return `${name}: ${validJson(name, field)}`;
-  });
-  return `{${pairs.join(", ")}}`;
 }
 
 const actions = {
@@ -72,8 +52,18 @@ const actions = {
     if (type === "edit") decision = `${decision.slice(0, -1)}, "arguments": ${editedArguments(form)}}`;
     return send(form, `{"decisions": {${JSON.stringify(form.dataset.call)}: ${decision}}}`);
   },
+  async decideBatch(form, choice) {
+    if (choice !== "decide") return; // Only the button decides, and not Enter in a field.
+    try {
+      await send(form, batchDecisions(form));
+    } catch (error) {
+      if (error.status !== 409) throw atItsRow(form, error);
+      refresh();
+      throw new Error("These calls had changed, so this decided nothing. Look at them again.");
+    }
+  },
   async fork(form) {
-    const changed = [...form.querySelectorAll("textarea")].filter((f) => f.value !== f.defaultValue);
+    const changed = [...form.querySelectorAll("textarea")].filter(isChanged);
     if (changed.length > 1) throw new Error("Change one call at a time.");
     const [field] = changed;
     const body = JSON.stringify({ at: Number(form.dataset.at), call_id: field?.dataset.call || undefined });
@@ -118,12 +108,13 @@ document.addEventListener("submit", (event) => {
 document.addEventListener("click", (event) => {
   const button = event.target.closest(".decision button");
   if (button?.dataset.show) show(button.form, button.dataset.show);
-  else if (button) act(button.form, button.value);
+  // The second half of a double click could land on the next question.
+  else if (button?.value && event.detail < 2) act(button.form, button.value);
 });
 
 document.addEventListener("input", (event) => {
   if (!event.target.matches(".composer textarea")) return;
-  callsShownBeforeTyping ??= [...document.querySelectorAll(".decision")].map((card) => card.dataset.call);
+  callsShownBeforeTyping ??= [...document.querySelectorAll("[data-question]")].map((shown) => shown.dataset.call);
   if (!event.target.value) callsShownBeforeTyping = null;
 });
 

@@ -7,6 +7,7 @@ let events = null;
 let refreshing = null;
 let isStale = false;
 let isLeaving = false;
+let lastHtml = "";
 
 // Parts that the server drew the same stay as they are, with their focus and what was typed.
 function reconcile(region, fresh) {
@@ -17,10 +18,12 @@ function reconcile(region, fresh) {
     renderedHtml.set(part, part.outerHTML);
     return part;
   });
+  const unfolded = old.flatMap((part) => [...part.querySelectorAll("details[id][open]:not([data-short])")]);
   for (const part of old) part.remove();
   wanted.forEach((part, at) => {
     if (region.children[at] !== part) region.insertBefore(part, region.children[at] ?? null);
   });
+  for (const { id } of unfolded) document.getElementById(id)?.setAttribute("open", "");
 }
 
 function keepingTheEndInView(change) {
@@ -36,11 +39,15 @@ async function redraw() {
   document.getElementById("offline").hidden = Boolean(response) && response.status < 500;
   if (response?.redirected || response?.status === 404) return location.reload();
   if (!response?.ok) return;
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const html = await response.text();
+  if (html === lastHtml) return listen();
+  lastHtml = html;
+  const fresh = new DOMParser().parseFromString(html, "text/html");
   keepingTheEndInView(() => {
     for (const region of document.querySelectorAll("[data-live]")) {
       reconcile(region, fresh.getElementById(region.id));
     }
+    document.dispatchEvent(new Event("redrawn"));
     listen();
   });
 }
@@ -99,10 +106,20 @@ function listen() {
   });
 }
 
+// A page that is slow to draw is drawn less often, so that it leaves the server time to work.
+async function refreshWhenIdle() {
+  const began = performance.now();
+  try {
+    if (!document.hidden) await refresh();
+  } finally {
+    setTimeout(refreshWhenIdle, Math.min(Math.max(IDLE_MILLISECONDS, 8 * (performance.now() - began)), 30_000));
+  }
+}
+
 const regions = document.querySelectorAll("[data-live]");
 for (const region of regions) {
   for (const part of region.children) renderedHtml.set(part, part.outerHTML);
 }
-if (regions.length) setInterval(() => document.hidden || refresh(), IDLE_MILLISECONDS);
+if (regions.length) setTimeout(refreshWhenIdle, IDLE_MILLISECONDS);
 document.getElementById("standing")?.scrollIntoView({ block: "nearest" });
 listen();

@@ -1,0 +1,146 @@
+// The table of calls that wait for approval. Each call is a <tbody>, which also holds its editor.
+
+import { editedArguments, isChanged } from "./arguments.js";
+
+// Each thread's table as it was last drawn, with what the person has done to it since.
+const lastDrawn = new Map();
+const scrollTops = new Map();
+let lastFocused = null;
+
+const rowsOf = (form) => [...form.querySelector("table").tBodies];
+const tickOf = (row) => row.querySelector(".tick input");
+const editorOf = (row) => row.querySelector(".editor");
+const isEdited = (row) => [...row.querySelectorAll("textarea")].some(isChanged);
+const counted = (number) => `${number.toLocaleString("en")} call${number === 1 ? "" : "s"}`;
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function fieldFor(shown) {
+  const { label, name, exact = JSON.stringify(shown.textContent), lines } = shown.dataset;
+  const field = element("textarea", { rows: 1, spellcheck: false, defaultValue: shown.textContent });
+  Object.assign(field.dataset, { name, exact }, lines === undefined ? {} : { lines });
+  const hint = exact.startsWith('"') ? "" : lines === undefined ? " (JSON)" : " (one on each line)";
+  return element("label", {}, label + hint, field);
+}
+
+function setEditor(row, editor) {
+  if (editor) row.append(editor);
+  else editorOf(row).remove();
+  row.querySelector("[data-do=edit]").textContent = editor ? "Undo" : "Edit";
+  row.classList.toggle("edited", isEdited(row));
+}
+
+function sumUp(form) {
+  const rows = rowsOf(form);
+  for (const row of rows) row.classList.toggle("left-out", !tickOf(row).checked);
+  const ticked = rows.filter((row) => tickOf(row).checked);
+  const leftOut = rows.length - ticked.length;
+  const edited = ticked.filter((row) => row.classList.contains("edited")).length;
+  const all = tickOf(form.querySelector("thead"));
+  all.checked = !leftOut;
+  all.indeterminate = Boolean(leftOut && ticked.length);
+  form.querySelector(".why").hidden = !leftOut;
+  const button = form.querySelector("button[value]");
+  button.textContent = ticked.length ? `Approve ${counted(ticked.length)}` : `Reject ${counted(leftOut)}`;
+  button.className = ticked.length ? "primary" : "danger";
+  const changes = [edited && `${counted(edited)} edited`, leftOut && `${counted(leftOut)} left out`];
+  form.querySelector("[role=status]").textContent = changes.filter(Boolean).join(", ") || "Untick a row to leave it out.";
+}
+
+const buttons = {
+  // An editor stays open for as long as its edit stands, so that what will run is in view.
+  edit(form, row) {
+    if (editorOf(row)) return setEditor(row, null);
+    const shown = [...row.querySelectorAll("td[data-name]"), ...form.querySelectorAll("dd[data-name]")];
+    const fields = element("td", { className: "fields" }, ...shown.map(fieldFor), element("p", { className: "refusal" }));
+    setEditor(row, element("tr", { className: "editor" }, fields));
+    fields.querySelector("textarea").focus();
+  },
+  nextMarked(form) {
+    const marked = [...form.querySelectorAll(".marked")];
+    const at = marked.findIndex((row) => row.ariaCurrent);
+    marked[at]?.removeAttribute("aria-current");
+    const next = marked[(at + 1) % marked.length];
+    next.ariaCurrent = "true";
+    next.scrollIntoView({ block: "nearest" });
+  },
+};
+
+function decisionOn(row) {
+  if (!tickOf(row).checked) return '{"type":"reject"}';
+  if (!isEdited(row)) return '{"type":"approve"}';
+  try {
+    return `{"type":"edit","arguments":${editedArguments(row)}}`;
+  } catch (error) {
+    throw Object.assign(error, { callId: row.dataset.call });
+  }
+}
+
+// The request's body. It names each question that is shown, and so can decide no other.
+export function batchDecisions(form) {
+  for (const refusal of form.querySelectorAll(".refusal")) refusal.textContent = "";
+  const decisions = rowsOf(form).map((row) => `"${row.dataset.question}":${decisionOn(row)}`);
+  return `{"decisions":{${decisions}},"reason":${JSON.stringify(form.elements.reason.value || null)}}`;
+}
+
+// Puts an error at the row that it is about, and returns the error for the whole table.
+export function atItsRow(form, error) {
+  const rows = rowsOf(form);
+  const at = rows.findIndex((row) => row.dataset.call === error.callId && editorOf(row));
+  if (at < 0) return error;
+  rows[at].querySelector(".refusal").textContent = error.message;
+  rows[at].querySelector("textarea").focus();
+  rows[at].scrollIntoView({ block: "nearest" });
+  return new Error(`Nothing was approved. Correct row ${at + 1}: ${error.message}`);
+}
+
+function carryOver(old, form) {
+  const before = new Map(rowsOf(old).map((row) => [row.dataset.call, row]));
+  const rows = rowsOf(form).filter((row) => before.has(row.dataset.call));
+  for (const row of rows) {
+    const earlier = before.get(row.dataset.call);
+    tickOf(row).checked = tickOf(earlier).checked;
+    if (editorOf(earlier)) setEditor(row, editorOf(earlier));
+  }
+  if (!rows.length) return;
+  form.elements.reason.value = old.elements.reason.value;
+  form.querySelector(".problem").textContent = old.querySelector(".problem").textContent;
+  form.querySelector(".rows").scrollTop = scrollTops.get(form.dataset.url) ?? 0;
+  if (form.contains(lastFocused) && document.activeElement === document.body) lastFocused.focus();
+}
+
+function takeUpNewTables() {
+  for (const form of document.querySelectorAll(".batch")) {
+    const old = lastDrawn.get(form.dataset.url);
+    if (old === form) continue;
+    if (old) carryOver(old, form);
+    lastDrawn.set(form.dataset.url, form);
+    sumUp(form);
+  }
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches(".batch [data-do]")) return;
+  buttons[target.dataset.do](target.form, target.closest("tbody"));
+  sumUp(target.form);
+});
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches(".batch table *")) return;
+  const row = target.closest("tbody");
+  if (row) row.classList.toggle("edited", isEdited(row));
+  else for (const other of rowsOf(target.form)) tickOf(other).checked = target.checked;
+  sumUp(target.form);
+});
+
+document.addEventListener("scroll", ({ target }) => {
+  if (target.matches?.(".batch .rows")) scrollTops.set(target.closest("form").dataset.url, target.scrollTop);
+}, true);
+
+document.addEventListener("focusin", ({ target }) => (lastFocused = target));
+document.addEventListener("redrawn", takeUpNewTables);
+takeUpNewTables();
