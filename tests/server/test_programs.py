@@ -93,7 +93,7 @@ def test_a_batch_is_edited_approved_killed_halfway_and_sent_once(page, shop, mod
     until(lambda: len(shop.smtp.mails) == 3)
     shop.restart()
     expect(page.locator(".unknown_outcome")).to_contain_text(PEOPLE[3])
-    expect(page.locator(".inner-calls summary")).to_contain_text("2 done, 1 outcome not known")
+    expect(page.locator(".inner-calls summary")).to_contain_text("1 begun, 2 done")
     fits_every_screen(page, "batch-unknown")
     button(page, "It did").click()
     expect(page.locator(".prose")).to_have_text("Done.")
@@ -156,16 +156,21 @@ def test_stop_ends_a_program_and_shows_what_it_sent(page, shop, model, thread):
     expect(page.locator(".ended")).to_contain_text("You stopped this run.")
     expect(page.locator(".inner-calls li")).to_contain_text([PEOPLE[0]])
     fits_every_screen(page, "program-stopped")
-    [sent] = shop.get(thread)["calls"][0]["calls"]
+    sent = shop.get(thread)["calls"][0]["calls"][0]
     assert (sent["arguments"]["to"], sent["status"]) == (PEOPLE[0], "success")
     shop.ask(thread, "Leave it.")
-    assert "Its writes so far" in shop.http.get(f"/threads/{thread}").text
+    assert "Its calls" in shop.http.get(f"/threads/{thread}").text
     assert shop.smtp.recipients == PEOPLE[:1]
 
 
 def test_what_a_program_saves_can_be_downloaded(shop, model, thread):
     code = "for n in 'ab': save_table(query=f'SELECT \\'{n}\\' AS v', filepath=f'{n}.csv')"
-    shop.ask(thread, program(model, thread, code))
+    first, _ = shop.ask(thread, program(model, thread, code))["pending"]
+    shop.post(f"{thread}/decisions", {"decisions": {first["call_id"]: {"type": "approve"}}})
+    shop.at_rest(thread)
+    [early] = shop.get(f"{thread}/downloads")["files"]
+    assert shop.http.get(early["url"]).text.split()[-1] == "a"
+    assert early["url"].removeprefix("/api") in shop.http.get(f"/threads/{thread}").text
     approve_all(shop, thread)
     shop.at_rest(thread)
     files = shop.get(f"{thread}/downloads")["files"]

@@ -33,7 +33,8 @@ class Gone(ThinkactError):
 
 def outputs_by_call(result: Result) -> dict[str, Outputs]:
     """The outputs of each call that has ended, and the files of each call that waits."""
-    found = {m.tool_call_id: outputs_of(m) for m in result.messages if isinstance(m, ToolMessage)}
+    messages = [*result.messages, *result.inner_results]
+    found = {m.tool_call_id: outputs_of(m) for m in messages if isinstance(m, ToolMessage)}
     for question in result.questions:
         found[question.value["call_id"]] = Outputs(pending_files(question.value))
     return found

@@ -20,12 +20,7 @@ _ACCEPTED: dict[str, Any] = {"status_code": 202, "response_model": schemas.Threa
 
 
 def _latest_run(threads: UserThreads, thread: str, status: int = 202, **more: Any) -> Json:
-    result = threads.get(thread).result
-    # Not while it runs, since clients poll then, and the list can be long.
-    inner = {} if result.status == "running" else threads.unreported_calls(result)
-    for call in (call for call in result.calls if call["call_id"] in inner):
-        call["calls"] = inner[call["call_id"]]
-    return Json(result.as_json() | more, status)
+    return Json(threads.get(thread).result.as_json() | more, status)
 
 
 def _page(items: Sequence[Any], start: int, limit: int) -> Json:

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from thinkact.metadata import note_heading
 from thinkact.tool_calls.outputs import File, Outputs, outputs_of, pending_files
@@ -57,6 +57,9 @@ class Links:
 
     def pending(self, call: Mapping[str, Any]) -> list[dict[str, Any]]:
         return self.listing(call["call_id"], Outputs(pending_files(call))).files
+
+    def gathered(self, results: Sequence[ToolMessage]) -> Listing:
+        return _gathered([self.listing(r.tool_call_id, outputs_of(r)) for r in results])
 
     def _file(self, file: File, url: str) -> dict[str, Any]:
         state = None

@@ -95,7 +95,7 @@ export function atItsRow(form, error) {
   rows[at].querySelector(".refusal").textContent = error.message;
   rows[at].querySelector("textarea").focus();
   rows[at].scrollIntoView({ block: "nearest" });
-  return new Error(`Nothing was approved. Correct row ${at + 1}: ${error.message}`);
+  return new Error(`Nothing was approved. Correct the edit in row ${at + 1}, or undo it.`);
 }
 
 function carryOver(old, form) {
