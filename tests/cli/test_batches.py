@@ -97,6 +97,7 @@ def test_a_program_pauses_with_one_table_and_approve_all_sends_it(run, resume, s
     whole_id = ran.json["pending"][1]["call_id"]
     assert "two decisions" in resume("--approve", whole_id, "--reject", ids[1]).stderr
     assert resume("--approve-all", "--reject", "misspelt").code == 2
+    assert (resume("--approve-all", "--edit", ids[2], "{}").code, sent(smtp)) == (2, [])
     ran = resume("--approve-all", "--reject", ids[1], "--edit", ids[2], edit)
     assert (ran.code, sent(smtp)) == (0, [PEOPLE[0], "ann@example.com", *PEOPLE[3:]])
     assert "Calls of send_email: 5 done; 1 rejected." in ran.stderr
@@ -160,7 +161,9 @@ def test_rows_are_left_out_and_edited_at_a_terminal(terminal, smtp):
     for keys in ("y", "0", "5-7", "4-2", "1,3 - 5", "u 1", "s 6"):
         session.answer(ASKS, f"{keys}\r")
     edit = json.dumps({"to": "ann@example.com", "subject": "S", "body": "B"})
-    session.answer(ASKS, "e 2\r").answer("Arguments:", "\x15[]\r")
+    session.answer(ASKS, "e 2\r").answer("Arguments:", "\x15{}\r")
+    session.answer(ASKS, "s 2\r")
+    assert "the edit is not valid" in session.screen
     session.answer(ASKS, "e 2\r").answer("Arguments:", f"\x15{edit}\r")
     assert sent(smtp) == []
     assert session.answer("[a]pprove 3 of 6", "a\r").exit_code() == 0
@@ -178,6 +181,7 @@ def test_all_are_rejected_with_one_reason(terminal, smtp, model):
 
 def test_one_by_one_keeps_the_answers_so_far(terminal, smtp, resume):
     session = terminal(program(LOOP)).answer(ASKS, "2\r").answer(ASKS, "o\r")
+    session.answer("Run it?", "e\r").answer("Arguments:", "\x15[]\r")
     for keys in "yyl":
         session.answer("Run it?", f"{keys}\r")
     assert (session.exit_code(), sent(smtp)) == (3, [PEOPLE[0], PEOPLE[2]])

@@ -15,7 +15,7 @@ from thinkact.cli.approvals import (
     question_text,
 )
 from thinkact.cli.batch_table import Rows, rows_text
-from thinkact.errors import SetupError
+from thinkact.errors import DecisionError, SetupError
 from thinkact.text import printable_json
 
 Decision = dict[str, Any]
@@ -29,9 +29,10 @@ _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 class BatchDialogue:
     rows: Rows
     write: Callable[[str, str], None]
+    check_edits: Callable[[dict[str, Decision]], None]
     resume_command: str
     _changes: dict[int, Decision] = field(default_factory=dict)
-    """The rows that are left out or edited. Nothing is decided by that alone."""
+    """By row. None of them holds until `ask` returns it."""
 
     def ask(self) -> tuple[dict[str, Decision], bool]:
         """Return the decisions by call id, and whether the person has put the rest off."""
@@ -42,11 +43,12 @@ class BatchDialogue:
                 typed = line_editor()(self._prompt()).strip().lower()
                 match " ".join(typed.split()):
                     case "a" | "all" | "approve" | "approve all" if self._approvable():
-                        return self._decide(self._approvable(), {"type": "approve"}), False
+                        for number in self._approvable():
+                            self._changes.setdefault(number, {"type": "approve"})
+                        return self._decisions(), False
                     case "r" | "reject" | "reject all" if self._approvable():
-                        rejection = ask_rejection()
-                        self._changes |= dict.fromkeys(self._approvable(), rejection)
-                        return self._decide([], rejection), False
+                        self._changes |= dict.fromkeys(self._approvable(), ask_rejection())
+                        return self._decisions(), False
                     case "o" | "one" | "one by one":
                         return self._ask_one_by_one()
                     case "l" | "later":
@@ -54,8 +56,8 @@ class BatchDialogue:
                     case other:
                         self._change_rows(other)
                 if not self._kept():
-                    return self._decide([], {}), False
-            except SetupError as error:
+                    return self._decisions(), False
+            except (SetupError, DecisionError) as error:
                 self.write(str(error), "red")
             except EOFError:
                 return self._put_off()
@@ -72,9 +74,8 @@ class BatchDialogue:
         together = f"[a]pprove {which}, [r]eject them, " if count else ""
         return f"{together}[o]ne by one, [l]ater: "
 
-    def _decide(self, numbers: list[int], decision: Decision) -> dict[str, Decision]:
-        decisions = dict.fromkeys(numbers, decision) | self._changes
-        return {self.rows[number]["call_id"]: made for number, made in decisions.items()}
+    def _decisions(self) -> dict[str, Decision]:
+        return {self.rows[number]["call_id"]: made for number, made in self._changes.items()}
 
     def _change_rows(self, typed: str) -> None:
         if not (found := _ROW_COMMAND.fullmatch(typed)):
@@ -112,10 +113,11 @@ class BatchDialogue:
         if len(numbers) > 1:
             raise SetupError("Edit one row at a time.")
         [number] = numbers
-        arguments = ask_arguments(self._as_edited(number))
-        if not isinstance(arguments, dict):
-            raise SetupError("The edited arguments must be a JSON object. The row is as it was.")
-        self._changes[number] = {"type": "edit", "arguments": arguments}
+        self._change(number, {"type": "edit", "arguments": ask_arguments(self._as_edited(number))})
+
+    def _change(self, number: int, decision: Decision) -> None:
+        self.check_edits({self.rows[number]["call_id"]: decision})
+        self._changes[number] = decision
 
     def _as_edited(self, number: int) -> dict[str, Any]:
         """The row's question, without the sources and files that an edit has outdated."""
@@ -145,20 +147,29 @@ class BatchDialogue:
         """Nothing runs before the last answer, since a program starts anew at each resume."""
         kept = self._kept()
         for at, number in enumerate(kept):
-            self.write(f"Row {number} of {len(self.rows)}", "bold")
-            decision = ask_decision(self._as_edited(number), self.write)
-            if decision is None:
+            if not self._ask_row(number):
                 for waiting in kept[at:]:  # An edit would approve its row.
                     self._changes.pop(waiting, None)
-                return self._decide([], {}), True
-            if decision["type"] != "approve" or number not in self._changes:
-                self._changes[number] = decision
-        return self._decide([], {}), False
+                return self._decisions(), True
+        return self._decisions(), False
+
+    def _ask_row(self, number: int) -> bool:
+        """False if the person puts it off."""
+        self.write(f"Row {number} of {len(self.rows)}", "bold")
+        while decision := ask_decision(self._as_edited(number), self.write):
+            try:
+                # To approve an edited row is to keep its edit.
+                if decision["type"] != "approve" or number not in self._changes:
+                    self._change(number, decision)
+                return True
+            except DecisionError as error:
+                self.write(str(error), "red")
+        return False
 
     def _put_off(self) -> tuple[dict[str, Decision], bool]:
         if self._changes:
             flags = ["--approve-all"]
-            for call_id, made in self._decide([], {}).items():
+            for call_id, made in self._decisions().items():
                 edit = [printable_json(made["arguments"])] if made["type"] == "edit" else []
                 flags += [f"--{made['type']}", call_id, *edit]
             self.write("Nothing is decided. To approve the table with your changes:", "yellow")

@@ -162,7 +162,7 @@ def _run_and_ask(
     try:
         result, is_put_off = begin(), False
         while result.questions and approvals.can_ask() and not is_put_off:
-            decisions, is_put_off = _ask(result, display)
+            decisions, is_put_off = _ask(runner, display, result)
             try:
                 result = runner.resume(decisions) if decisions else result
             except DecisionError as error:
@@ -178,7 +178,7 @@ def _run_and_ask(
     return code
 
 
-def _ask(result: "Result", display: "Display") -> tuple["Decisions", bool]:
+def _ask(runner: "Runner", display: "Display", result: "Result") -> tuple["Decisions", bool]:
     """Return the person's decisions, and whether they have put the rest off."""
     from thinkact.cli.batch_dialogue import BatchDialogue
 
@@ -188,6 +188,7 @@ def _ask(result: "Result", display: "Display") -> tuple["Decisions", bool]:
         display.show_table(rows)
     display.show_notes(result.notes)  # A program's have not been shown with a result yet.
     if len(rows) > 1:
-        return BatchDialogue(rows, display.write, display.command("resume", result)).ask()
+        check, command = partial(runner.check_edits, result), display.command("resume", result)
+        return BatchDialogue(rows, display.write, check, command).ask()
     decision = approvals.ask_decision(rows[1], display.write)
     return ({rows[1]["call_id"]: decision}, False) if decision else ({}, True)

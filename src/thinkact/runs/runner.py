@@ -21,13 +21,14 @@ from thinkact.message_size import check_messages
 from thinkact.models.failures import ModelFailure
 from thinkact.new_input import paused_meanwhile
 from thinkact.provenance.source import has_only_trusted_destinations
+from thinkact.runs.agent_tools import tools_by_name
 from thinkact.runs.build import build_agent, check_model_reads
 from thinkact.runs.fork import fork
 from thinkact.runs.ordering import waiting_for
 from thinkact.runs.result import Result, find_result, read_result
 from thinkact.runs.settings import Settings
 from thinkact.text import sendable, shorten
-from thinkact.tool_calls.decisions import CHOICES
+from thinkact.tool_calls.decisions import CHOICES, read_decision
 
 Decisions = Mapping[str, dict[str, Any]]
 """By call id."""
@@ -93,9 +94,18 @@ class Runner:
             return before
         self.first_task = self.first_task or before.first_task
         agent = self.agent
+        self.check_edits(before, decisions)  # Or the rows before a mistyped one would run.
         with holding(self.journal.locks, self.thread):
             answers = self._answers(self.result(), decisions, {*shown})
             return self._stream(agent, Command(resume=answers) if answers else None)
+
+    def check_edits(self, paused: Result, decisions: Decisions) -> None:
+        """Raise DecisionError if a waiting call's tool refuses its edited arguments."""
+        for question in paused.questions:
+            decision = decisions.get(question.value["call_id"])
+            if decision and decision["type"] == "edit":
+                tool = tools_by_name(self.agent).get(question.value["tool"])
+                read_decision(decision, question, tool)
 
     def fork(self, source: str, position: int | None, **edit: Any) -> None:
         self.first_task = read_result(self.journal, source).first_task
