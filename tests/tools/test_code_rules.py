@@ -174,6 +174,7 @@ DOUBLING = "x = ['a']\nfor _ in range(60): x = [x, x]\n"
         (f"{DOUBLING}calculate(x)", "cannot be passed"),
         (f"class A: pass\n{DOUBLING}a = A()\na.x = x\na", "too large to show"),
         ("while True: print('a' * 1000)", "may print 1,000,000"),
+        ("print('a' * 10**6)\nsend_email('a@example.com', '', '')", "may print 1,000,000"),
         ("while True:\n  try: calculate('1' * 999)\n  except BaseException: pass", "in all"),
         ("while True:\n  try:\n    while True: pass\n  except BaseException: pass", "time limit"),
         ("x = []\nwhile True: x.append('a' * 10**7 + str(len(x)))", "memory"),
@@ -181,10 +182,12 @@ DOUBLING = "x = ['a']\nfor _ in range(60): x = [x, x]\n"
 )
 def test_limits(shop, monkeypatch, code, told):
     monkeypatch.setattr("thinkact.tools.code.program.MAX_DATA_CHARS", 5000)
+    monkeypatch.setattr("thinkact.tools.code.values.MAX_OUTPUT_CHARS", 5000)
     if told == "time limit":
         monkeypatch.setattr("thinkact.tools.code.sandbox.MAX_SECONDS", 0.1)
     shop.run(code)
     assert told in shop.told
+    assert not shop.sent
 
 
 def test_the_time_limit_of_the_run_holds_after_a_resume(shop, monkeypatch):

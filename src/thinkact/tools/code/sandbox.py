@@ -1,6 +1,7 @@
 """One pass through a program in Monty's worker process, which stops at each call of a tool."""
 
 import asyncio
+import io
 import math
 import os
 import signal
@@ -13,7 +14,6 @@ from datetime import datetime
 from typing import Any
 
 from pydantic_monty import (
-    CollectString,
     FunctionSnapshot,
     Monty,
     MontyComplete,
@@ -63,7 +63,7 @@ class Sandbox:
 
     def __init__(self, names: Collection[str], invocation: Invocation) -> None:
         self._names, self._invocation = names, invocation
-        self._printed = CollectString(MAX_OUTPUT_CHARS)
+        self._printed = io.StringIO()
         self._resources = ExitStack()
         self._step: Future[Call | End] | None = None
         self._worker: int | None = None
@@ -72,7 +72,7 @@ class Sandbox:
 
     @property
     def printed(self) -> str:
-        return self._printed.output
+        return self._printed.getvalue()[:MAX_OUTPUT_CHARS]
 
     def start(self, code: str, now: datetime, seed: str) -> Flow[Call | End]:
         """With the same `now`, `seed` and answers, a program does the same again."""
@@ -90,11 +90,26 @@ class Sandbox:
         if self._step is None or self._step.done():
             self._resources.close()
             return
-        # The run was cancelled while the program computes, and Monty has no call to stop that.
-        if self._worker:
-            with suppress(OSError):
-                os.kill(self._worker, signal.SIGTERM)
+        self._stop_worker()  # The run was cancelled while the program computes.
         self._step.add_done_callback(lambda _: self._resources.close())
+
+    def _stop_worker(self) -> None:
+        """Monty has no call to stop a program that is computing."""
+        if worker := self._worker:
+            self._worker = None
+            with suppress(OSError):
+                os.kill(worker, signal.SIGTERM)
+
+    def _print(self, _stream: str, text: str) -> None:
+        """Monty's own collector would let endless output go on until the time is up."""
+        if not self._has_printed_too_much:
+            self._printed.write(text)
+        if self._has_printed_too_much:
+            self._stop_worker()
+
+    @property
+    def _has_printed_too_much(self) -> bool:
+        return self._printed.tell() > MAX_OUTPUT_CHARS
 
     def _feed(self, code: str, now: datetime, seed: str) -> Any:
         # By CPU time, so that a busy machine does not end a program that ran well before.
@@ -119,7 +134,7 @@ class Sandbox:
         _limit_cpu(self._worker, 6 * MAX_SECONDS)
         self._no_result = session.feed_run(_DEFINE_NO_RESULT)
         functions = {name: _named(name) for name in self._names}
-        return session.feed_start(code, external_lookup=functions, print_callback=self._printed)
+        return session.feed_start(code, external_lookup=functions, print_callback=self._print)
 
     def _advance(self, resume: Callable[[], Any]) -> Flow[Call | End]:
         step = self._step = flow.in_daemon_thread(lambda: self._until_next_call(resume))
@@ -127,7 +142,11 @@ class Sandbox:
             lambda: self._invocation.wait_for(step),
             lambda: asyncio.wait([asyncio.wrap_future(step)]),
         )
-        return step.result()
+        reached = step.result()
+        if self._has_printed_too_much:
+            error = f"it went over the limit: a program may print {MAX_OUTPUT_CHARS:,} characters."
+            return End(error=error, printed=self.printed)
+        return reached
 
     def _until_next_call(self, resume: Callable[[], Any]) -> Call | End:
         try:
@@ -181,8 +200,6 @@ def _explain(error: MontyError) -> str:
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
         return shorten(str(error), _MAX_ERROR_CHARS)
     message = shorten(error.display("type-msg"), _MAX_ERROR_CHARS)
-    if message.endswith(f"> {MAX_OUTPUT_CHARS} bytes"):  # Monty calls it a limit of memory.
-        return f"it went over the limit: a program may print {MAX_OUTPUT_CHARS:,} bytes."
     if not (frames := error.traceback()):
         return message
     return f"{message}\nAt line {frames[-1].line}: {one_line(frames[-1].source_line or '', 200)}"
