@@ -99,6 +99,11 @@ def test_a_computed_value_is_filled_into_a_mail(office):
     assert office.sent == [(DESK, "It is 29.0.")]
 
 
+def test_a_long_output_is_filled_in_whole(office):
+    office.run(f"Mail {DESK} the sizes.", PICK, python("'41 ' * 9000"), *mails("{result}"))
+    assert office.sent == [(DESK, ("41 " * 9000).strip())]
+
+
 def test_a_program_with_an_invented_address_is_not_run(office):
     invented = python("send_email(to='owner@example.net', subject='', body='')")
     office.run(MAIL_OWNERS, PICK, invented, python(LOOP))

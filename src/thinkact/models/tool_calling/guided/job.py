@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.messages.tool import ToolCall
 
 from thinkact.artifacts import Table
-from thinkact.metadata import IS_FILE, IS_PLACEHOLDER, NOTE_BEFORE
+from thinkact.metadata import IS_FILE, IS_PLACEHOLDER, NOTE_BEFORE, full_text
 from thinkact.models.tool_calling.guided.exchanges import Exchange, exchanges_in
 from thinkact.models.tool_calling.replies import ModelInput
 from thinkact.models.tool_calling.schemas import ToolSchema
@@ -58,9 +58,9 @@ class Job:
         has_output = not (done.has_failed or IS_PLACEHOLDER.get(result))
         if not (self.is_program(name) and has_output) or self.is_change(done):
             return done
-        output = str(result.text).removeprefix(NOTE_BEFORE.get(result) or "")
-        artifact = Table(["result"], [[output]]).as_artifact()
-        changes = {"content": output, "artifact": artifact}
+        note = NOTE_BEFORE.get(result) or ""
+        table = Table(["result"], [[full_text(result).removeprefix(note)]])
+        changes = {"content": result.text.removeprefix(note), "artifact": table.as_artifact()}
         return Exchange(done.call, result.model_copy(update=changes))
 
     @property
