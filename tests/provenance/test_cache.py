@@ -42,9 +42,9 @@ def test_the_sources_are_those_of_fresh_evidence(office, monkeypatch):
 
 
 def test_a_result_is_read_once_however_many_calls_follow(office, monkeypatch):
-    readings_of, read = evidence._readings_of, []
+    readings_of, read = evidence.readings_of, []
     monkeypatch.setattr(
-        evidence, "_readings_of", lambda *given: read.append(given[0].name) or readings_of(*given)
+        evidence, "readings_of", lambda *given: read.append(given[0].name) or readings_of(*given)
     )
     code = "for row in run_sql(query='SELECT email FROM clients'): send_email(row['email'], '', '')"
     assert not office.run(call("run_python", code=code), own=[code_tool(office.tools)])

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from thinkact.provenance.arguments import Form, Value
-from thinkact.provenance.evidence import Evidence, as_free_text, as_own_writing
+from thinkact.provenance.evidence import Evidence
+from thinkact.provenance.readings import as_free_text, as_own_writing
 from thinkact.provenance.source import NOWHERE, Place
 from thinkact.provenance.values import ascii_lower, holds_in_quotes, holds_whole, skeleton
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from decimal import ROUND_HALF_UP, Context, Decimal
 
-from thinkact.provenance.evidence import CALCULATOR, CLOCK, Evidence, Reading, as_free_text
+from thinkact.provenance.evidence import Evidence
+from thinkact.provenance.readings import CALCULATOR, CLOCK, Reading, as_free_text
 from thinkact.provenance.source import NOWHERE, Place
 from thinkact.provenance.values import Figure, figures_in
 
