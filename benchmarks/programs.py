@@ -25,7 +25,7 @@ from thinkact.invocation import Invocation
 from thinkact.metadata import USAGE
 from thinkact.models.tokens import prompt_tokens
 from thinkact.testing import ScriptedModel, call
-from thinkact.tool_calls.declaration import fit_programs
+from thinkact.tool_calls.program_tools import fit_programs
 from thinkact.tools import code_tool, email_tool, sql_tools
 from thinkact.tools.code.sandbox import Sandbox
 
