@@ -163,6 +163,17 @@ def test_stop_ends_a_program_and_shows_what_it_sent(page, shop, model, thread):
     assert shop.smtp.recipients == PEOPLE[:1]
 
 
+def test_a_message_rejects_a_whole_batch(page, shop, model, thread):
+    shop.ask(thread, program(model, thread))
+    page.goto(f"{shop.url}/threads/{thread}")
+    waiting = int(page.locator(".count").inner_text())
+    page.get_by_label("Your message").fill("Leave it.")
+    page.keyboard.press("Enter")
+    expect(page.locator(".prose")).to_contain_text("You said: Leave it.")
+    expect(page.locator(".count")).to_have_text([str(waiting - 1)] if waiting > 1 else [])
+    assert not shop.smtp.mails
+
+
 def test_what_a_program_saves_can_be_downloaded(shop, model, thread):
     code = "for n in 'ab': save_table(query=f'SELECT \\'{n}\\' AS v', filepath=f'{n}.csv')"
     first, _ = shop.ask(thread, program(model, thread, code))["pending"]
@@ -176,6 +187,22 @@ def test_what_a_program_saves_can_be_downloaded(shop, model, thread):
     files = shop.get(f"{thread}/downloads")["files"]
     assert [shop.http.get(file["url"]).text.split()[-1] for file in files] == ["a", "b"]
     assert files[1]["url"].removeprefix("/api") in shop.http.get(f"/threads/{thread}").text
+
+
+def test_an_edit_that_names_a_missing_file_loses_no_other_decision(shop, model, thread):
+    first, second, *others = shop.ask(thread, program(model, thread))["pending"]
+    changes = [(first, {"attachments": ["none.pdf"]}), (second, {"subject": "Sorry"})]
+    decisions = {other["call_id"]: {"type": "approve"} for other in others} | {
+        waiting["call_id"]: {"type": "edit", "arguments": waiting["arguments"] | change}
+        for waiting, change in changes
+    }
+    shop.post(f"{thread}/decisions", {"decisions": decisions})
+    result = shop.at_rest(thread)
+    assert (result["pending"], shop.smtp.mails) == ([first], [])
+    assert "no file 'none.pdf'" in result["error"]
+    approve_all(shop, thread)
+    shop.at_rest(thread)
+    assert (shop.smtp.recipients, shop.smtp.mails[1]["Subject"]) == (PEOPLE, "Sorry")
 
 
 def test_ag_ui_and_chat_completions_pause_for_a_batch(shop, model, thread):

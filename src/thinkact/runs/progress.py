@@ -4,6 +4,7 @@ All of it is read from the journal, so any server can report it, also after a re
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -19,6 +20,8 @@ from thinkact.runs.ordering import next_request
 from thinkact.runs.result import Result, find_result
 
 _POLL_SECONDS = 0.1
+_REST_PER_READ = 10
+"""How much longer a stream rests than it took to read the thread, so that the run has the CPU."""
 _MAX_FAILED_POLLS = 300
 
 
@@ -29,6 +32,8 @@ class ThreadState:
     result: Result
     open_requests: list[Request]
     updated: float | None = None
+    read_seconds: float = 0
+    """Of CPU time. A thread that has paused over thousands of calls is slow to read."""
 
 
 def read_thread_state(journal: Journal, thread: str) -> ThreadState | None:
@@ -106,8 +111,9 @@ async def follow(journal: Journal, thread: str, after: str = "") -> AsyncIterato
             if thought or text:
                 delta = {"id": draft["id"], "thought": thought, "text": text}
                 yield Event(str(cursor), "delta", delta, result)
+        rest = 0 if state is previous else _REST_PER_READ * state.read_seconds
         previous = state
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(max(_POLL_SECONDS, rest))
 
 
 async def _poll(journal: Journal, thread: str, previous: ThreadState | None) -> ThreadState | None:
@@ -126,8 +132,9 @@ def _refresh(journal: Journal, thread: str, previous: ThreadState | None) -> Thr
     if previous and previous.updated == updated and not all(r.is_held for r in requests):
         previous.open_requests = requests
         return previous
+    began = time.thread_time()
     state = read_thread_state(journal, thread)
-    return state and replace(state, updated=updated)
+    return state and replace(state, updated=updated, read_seconds=time.thread_time() - began)
 
 
 def settled(messages: list[BaseMessage]) -> list[BaseMessage]:

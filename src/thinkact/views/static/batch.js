@@ -34,19 +34,22 @@ function setEditor(row, editor) {
   row.classList.toggle("edited", isEdited(row));
 }
 
+function setTick(row, isTicked) {
+  tickOf(row).checked = isTicked;
+  row.classList.toggle("left-out", !isTicked);
+}
+
 function sumUp(form) {
-  const rows = rowsOf(form);
-  for (const row of rows) row.classList.toggle("left-out", !tickOf(row).checked);
-  const ticked = rows.filter((row) => tickOf(row).checked);
-  const leftOut = rows.length - ticked.length;
-  const edited = ticked.filter((row) => row.classList.contains("edited")).length;
+  const leftOut = form.querySelectorAll(".left-out").length;
+  const ticked = rowsOf(form).length - leftOut;
+  const edited = form.querySelectorAll(".edited:not(.left-out)").length;
   const all = tickOf(form.querySelector("thead"));
   all.checked = !leftOut;
-  all.indeterminate = Boolean(leftOut && ticked.length);
+  all.indeterminate = Boolean(leftOut && ticked);
   form.querySelector(".why").hidden = !leftOut;
   const button = form.querySelector("button[value]");
-  button.textContent = ticked.length ? `Approve ${counted(ticked.length)}` : `Reject ${counted(leftOut)}`;
-  button.className = ticked.length ? "primary" : "danger";
+  button.textContent = ticked ? `Approve ${counted(ticked)}` : `Reject ${counted(leftOut)}`;
+  button.className = ticked ? "primary" : "danger";
   const changes = [edited && `${counted(edited)} edited`, leftOut && `${counted(leftOut)} left out`];
   form.querySelector("[role=status]").textContent = changes.filter(Boolean).join(", ") || "Untick a row to leave it out.";
 }
@@ -103,7 +106,7 @@ function carryOver(old, form) {
   const rows = rowsOf(form).filter((row) => before.has(row.dataset.call));
   for (const row of rows) {
     const earlier = before.get(row.dataset.call);
-    tickOf(row).checked = tickOf(earlier).checked;
+    setTick(row, tickOf(earlier).checked);
     if (editorOf(earlier)) setEditor(row, editorOf(earlier));
   }
   if (!rows.length) return;
@@ -118,6 +121,7 @@ function takeUpNewTables() {
     const old = lastDrawn.get(form.dataset.url);
     if (old === form) continue;
     if (old) carryOver(old, form);
+    else for (const row of rowsOf(form)) setTick(row, tickOf(row).checked); // Unticked while the page loaded.
     lastDrawn.set(form.dataset.url, form);
     sumUp(form);
   }
@@ -132,8 +136,9 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("input", ({ target }) => {
   if (!target.matches(".batch table *")) return;
   const row = target.closest("tbody");
-  if (row) row.classList.toggle("edited", isEdited(row));
-  else for (const other of rowsOf(target.form)) tickOf(other).checked = target.checked;
+  if (target.type === "checkbox") for (const one of row ? [row] : rowsOf(target.form)) setTick(one, target.checked);
+  else if (row.classList.contains("edited") === isEdited(row)) return;
+  else row.classList.toggle("edited");
   sumUp(target.form);
 });
 
