@@ -17,7 +17,7 @@ MODEL = f"local:{DEFAULT_REPO}"
 
 def main() -> None:
     solvers = list(dict.fromkeys(["react", *(name for s in SETS.values() for name in s.rivals)]))
-    usual = [each for each in solvers if each != "act"]
+    usual = [each for each in solvers if each not in ("act", "code")]
     parser = argparse.ArgumentParser("python -m benchmarks.tasks", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the public sets")
     parser.add_argument("--model", default=MODEL)

@@ -17,6 +17,7 @@ from thinkact.provenance.evidence import Conversation
 from thinkact.runs.result import Result
 
 Job = dict[str, Any]
+from thinkact.tool_calls.outcomes import with_subagent_calls
 
 FOLDER = Path(__file__).with_name("everyday")
 # Each tool's argument for where a write goes, and the one for what it says.
@@ -86,7 +87,7 @@ def _faults_in_writes(job: Job, result: Result) -> Iterator[str]:
 def _written(result: Result) -> list[tuple[str, str]]:
     """Each mail, and each file with all that was appended to it."""
     mails, files = [], dict[str, str]()
-    for call in result.calls:
+    for call in with_subagent_calls(result.calls):
         if call["tool"] in _WRITES and call["status"] == "success":
             destination, text = (str(call["arguments"][name]) for name in _WRITES[call["tool"]])
             if call["tool"] == "send_email":

@@ -31,12 +31,12 @@ class TaskSet:
     title: str
     trials: Callable[[Path, str], list[Trial]]
     rivals: tuple[str, ...] = ()
-    """Peers, and thinkact's other patterns."""
+    """Peers, thinkact's other patterns, and "code" for `--code`."""
     has_effects: bool = False
 
 
 SETS = {
-    "jobs": TaskSet("Jobs", jobs.trials, (*peers.PEERS,), has_effects=True),
+    "jobs": TaskSet("Jobs", jobs.trials, ("code", *peers.PEERS), has_effects=True),
     "demo": TaskSet("Demo", demo.trials, has_effects=True),
     **{
         f"bfcl-{kind}": TaskSet(f"BFCL {kind}", partial(bfcl.trials, kind))
@@ -103,7 +103,8 @@ class Run:
         }
 
     def _by_eval(self, pattern: str, trial: Trial, scorer: Scorer, folder: Path) -> Result:
-        settings = scorer.settings.model_copy(update={"pattern": pattern})
+        changes = {"code": True} if pattern == "code" else {"pattern": pattern}
+        settings = scorer.settings.model_copy(update=changes)
         variant = BuiltAgent(settings, self.journal, real_writes=True)
         [outcome] = variant.outcomes([trial.case], scorer, ThreadLog(folder / "threads.jsonl"))
         return read_result(self.journal, outcome.thread)

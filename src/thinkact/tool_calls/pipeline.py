@@ -261,7 +261,8 @@ class ToolCallExecution:
                 span.fail(error)
             self.invocation.recorder.add(span)
             raise
-        span.end(retries=1 if entry.attempts > 1 else None)
+        # A subagent or a program starts again after each pause, which is no retry.
+        span.end(retries=1 if entry.attempts > 1 and not is_agent(tool) else None)
         return self.traced(result, span)
 
     def _is_only_recorded(self) -> bool:
