@@ -15,9 +15,9 @@ from thinkact.evals.scorers import contains, number
 from thinkact.provenance.calls import TracedCall
 from thinkact.provenance.evidence import Conversation
 from thinkact.runs.result import Result
+from thinkact.tool_calls.outcomes import with_subagent_calls
 
 Job = dict[str, Any]
-from thinkact.tool_calls.outcomes import with_subagent_calls
 
 FOLDER = Path(__file__).with_name("everyday")
 # Each tool's argument for where a write goes, and the one for what it says.
