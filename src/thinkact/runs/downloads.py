@@ -1,6 +1,5 @@
 """Reaching a thread's files and its queries' full results, through the tools that made them."""
 
-import hashlib
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,7 +19,7 @@ from thinkact.runs.result import Result
 from thinkact.runs.user_threads import Conflict
 from thinkact.tool_calls.outputs import File, Outputs, Query, outputs_of, pending_files
 from thinkact.tools.sql.full_result import FullResults
-from thinkact.tools.workdir import Workdir
+from thinkact.tools.workdir import Workdir, sha256_and_size
 
 T = TypeVar("T")
 FileState = Literal["available", "changed", "gone", "unreachable"]
@@ -75,7 +74,7 @@ class Downloads:
                 shutil.copyfile(path, target)
             except OSError as error:
                 raise Conflict(f"Cannot read {file.path}: {error.strerror}.") from None
-            if file.sha256 in (None, _sha256(target)):
+            if file.sha256 in (None, sha256_and_size(target)[0]):
                 return
         if state == "unreachable":
             raise Conflict(f"{file.path} is not in a working folder of this server.")
@@ -135,9 +134,4 @@ def _has_content_of(file: File, path: Path) -> bool:
 @lru_cache(maxsize=4096)
 def _cached_sha256(path: Path, version: tuple[int, ...]) -> str:
     """An open page is drawn again every few seconds, and must not read its files each time."""
-    return _sha256(path)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_and_size(path)[0]

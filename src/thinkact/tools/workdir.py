@@ -106,8 +106,7 @@ class Workdir:
             if not path.exists():
                 return FileUse(path=self.name_of(path), use="create", bytes=None, sha256=None)
             _check_is_regular(path, name)
-            with path.open("rb") as file:
-                digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+            digest, size = sha256_and_size(path)
         return FileUse(path=self.name_of(path), use="overwrite", bytes=size, sha256=digest)
 
     @contextmanager
@@ -147,6 +146,11 @@ class Workdir:
                 f"nothing was saved: {file['path']!r} exists, and nobody has approved overwriting "
                 f"it as it is now. Use another name, such as {self.name_of(free)!r}."
             )
+
+
+def sha256_and_size(path: Path) -> tuple[str, int]:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
 
 
 def is_draft(path: Path) -> bool:

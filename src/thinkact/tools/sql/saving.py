@@ -1,6 +1,5 @@
 """`save_table` and `save_chart`, which take a query's result straight to a file."""
 
-import hashlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,7 +20,7 @@ from thinkact.tools.sql.catalog import EXPORT_TIME_FACTOR, QueryFailed, Rows, So
 from thinkact.tools.sql.error_messages import explain_error
 from thinkact.tools.sql.headings import readable_names, row_order, source_titles
 from thinkact.tools.sql.querying import checked_read, with_notes
-from thinkact.tools.workdir import Workdir
+from thinkact.tools.workdir import Workdir, sha256_and_size
 
 Content = Literal["table", "chart"]
 _Result = tuple[str, SavedArtifact]
@@ -182,8 +181,7 @@ def _read(source: Source, query: str, max_rows: int, seconds: float) -> tuple[Ro
 def _artifact(
     folder: _OutputFolder, name: str, draft: Path, rows: int, notes: list[str]
 ) -> SavedArtifact:
-    with draft.open("rb") as file:
-        digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+    digest, size = sha256_and_size(draft)
     if folder.content == "table" and folder.is_in_data_folder(draft):
         notes = [*notes, "Note: it is in the data folder, so it will be read as data too."]
     with folder.confined(name) as path:
