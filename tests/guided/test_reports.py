@@ -125,6 +125,12 @@ def test_a_named_file_is_attached_and_a_copy_goes_where_the_request_says(studio)
     assert (attached(studio), only_mail(studio)["cc"]) == (["terms.pdf"], "boss@example.com")
 
 
+def test_a_copy_for_the_only_address_goes_to_it_even_if_it_has_cc_in_its_name(studio):
+    to = "accounts@example.com"
+    studio.run(f"Make a spreadsheet of the items and send a copy to {to}", SIZES, mail("Here.", to))
+    assert (only_mail(studio)["to"], only_mail(studio)["cc"]) == (to, None)
+
+
 def test_a_text_file_is_written_before_it_is_attached(studio):
     request = f"Save the names of the items to names.txt and mail it to {DESK} as an attachment"
     replies = *queries("SELECT name FROM items"), *saves("names.txt", "{name}")

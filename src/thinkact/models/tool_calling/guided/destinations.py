@@ -35,8 +35,9 @@ def text_files_named(job: Job) -> list[str]:
 def addresses_to_copy(job: Job) -> list[str]:
     copied = given_addresses([HumanMessage(keywords.copied_in(job.request.text))])
     # "Send a copy to" the only address names the recipient.
-    has_others = {*given_addresses([job.request])} - {*copied} or "cc" in job.request.text.lower()
-    return copied if has_others and job.fills_in("cc") else []
+    has_others = {*given_addresses([job.request])} - {*copied}
+    is_copy = has_others or keywords.says_cc(job.request.text)
+    return copied if is_copy and job.fills_in("cc") else []
 
 
 def recipients_named(job: Job) -> list[str]:

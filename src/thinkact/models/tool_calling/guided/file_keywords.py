@@ -54,7 +54,7 @@ _ADDRESS = r"[A-Za-z0-9._+-]+@[A-Za-z0-9.-]+"
 _SUBJECT_END = re.compile(rf"[,.;:!?，。；！？\n]|{SEND}|{SAVE}|{_MAKE}|{_ADDRESS}", re.IGNORECASE)
 _SMALL_WORD = re.compile(
     "an?|the|and|of|with|for|to|as|in|into|from|too|also|it|them|that|this|these|those|same|both"
-    "|then|please|results?|two|everything|оба|обе|файлы|files"
+    "|then|please|results?|copy|копию|two|everything|оба|обе|файлы|files"
     "|showing|listing|now|can|you|me|file|called|named|data|и|в|со?|по|из|к|на"
     "|его|её|их|ним|ней|это(?:му|го)?|этим|данным|теперь|und|eine?|et|un|y",
     re.IGNORECASE,

@@ -160,6 +160,10 @@ def copied_in(request: str) -> str:
     return " ".join(map("".join, re.findall(_COPIES, request, re.IGNORECASE)))
 
 
+def says_cc(request: str) -> bool:
+    return has(r"(?<![a-z@.])cc(?:['’]?ing)?(?![a-z]|[@.]\w)", request)
+
+
 def speaks_of_addresses(request: str) -> bool:
     return has(r"address|(?:their|his|her|your) e-?mail|адрес|地址|邮箱", request)
 
