@@ -15,6 +15,7 @@ from thinkact.lazy import exporter
 
 if TYPE_CHECKING:
     from thinkact.agent import create_agent
+    from thinkact.context import current_user
     from thinkact.graph import durable
     from thinkact.journal.saver import open_journal
     from thinkact.limits import Limits
@@ -40,6 +41,7 @@ __all__ = [
     "agent_tool",
     "attach",
     "create_agent",
+    "current_user",
     "durable",
     "idempotency_key",
     "load_model",
@@ -57,6 +59,7 @@ __getattr__ = exporter(
     agent_tool="subagents",
     attach="runs.attaching",
     create_agent="agent",
+    current_user="context",
     durable="graph",
     idempotency_key="tool_calls.execution",
     load_model="models.loading",

@@ -61,6 +61,8 @@ class RunContext:
     """The lock on the thread, if this code holds it."""
     queued_request: Request | None = None
     """What a server's worker is running, for the log."""
+    user: str | None = None
+    """Whose thread it is. It comes from the journal, and never from a request."""
     dry_run: DryRun = DryRun()
 
     # From the agents that called this one as a tool.
@@ -113,6 +115,11 @@ _EMPTY = RunContext()
 
 def current_context() -> RunContext:
     return _current.get(_EMPTY)
+
+
+def current_user() -> str | None:
+    """The name of the server's user whose thread is running. None if the thread has no user."""
+    return current_context().user
 
 
 @contextmanager

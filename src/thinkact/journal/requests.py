@@ -97,6 +97,9 @@ class RequestStore:
             new |= {"key": key, "fingerprint": fingerprint, "attempts": 0, "is_cancelled": False}
             new |= {"updated": time.time(), "client": "waiting" if attempt else None}
             sql.insert(requests, new)
+            if user := prefix.removesuffix(":"):
+                owned = threads.update().where(threads.c.id == row.id)
+                connection.execute(owned.values(user_name=user))
             # The key may have gone to another thread's request just now.
             mine = requests.c.key == key if key else requests.c.thread == row.id
             return _from_row(connection.execute(_LATEST.where(mine)).one())

@@ -59,6 +59,8 @@ threads = sa.Table(
     sa.Column("settings", sa.Text),
     # The thread that it was forked from.
     sa.Column("origin", sa.BigInteger),
+    # Whose it is, if a server with keys has worked on it.
+    sa.Column("user_name", Name),
     sqlite_autoincrement=True,
 )
 

@@ -52,6 +52,11 @@ class ThreadStore:
         with self.locks.writing(thread) as (sql, row):
             sql.update(threads, row.id, settings=json.dumps(settings))
 
+    def user_of(self, thread: str) -> str | None:
+        query = sa.select(threads.c.user_name).where(threads.c.name == thread)
+        user: str | None = self.database.scalar(query)
+        return user
+
     def copy(self, source: str, target: str, *, through: Checkpoint | None = None) -> None:
         """Fork a thread. With `through`, stop at that checkpoint, without its tasks' writes."""
         with self.database.writing() as connection:
@@ -61,9 +66,10 @@ class ThreadStore:
             new = self.locks.lock_or_create_row(sql, target)
             if connection.scalar(sa.select(sa.exists().where(checkpoints.c.thread == new.id))):
                 raise SetupError(f"The thread {target!r} exists already. Choose another id.")
-            settings = sa.select(threads.c.settings).where(threads.c.id == old.id)
-            inherited = {"family": old.family, "settings": connection.scalar(settings)}
-            sql.update(threads, new.id, origin=old.id, **inherited)
+            inherited = sa.select(threads.c.family, threads.c.settings, threads.c.user_name)
+            values = connection.execute(inherited.where(threads.c.id == old.id)).one()._asdict()
+            change = threads.update().where(threads.c.id == new.id)
+            connection.execute(change.values(origin=old.id, **values))
             for table, is_copied in _rows_through(through).items():
                 # A span's id is a serial, so its copy gets a new one, in the same order.
                 columns = [table.c.ended, table.c.body] if table is spans else list(table.c)[1:]

@@ -15,8 +15,8 @@ from thinkact.errors import ThinkactError
 from thinkact.graph import Graph
 from thinkact.resources import resource_of
 from thinkact.runs.agent_tools import NamedTool, tools_within
+from thinkact.runs.errors import Conflict
 from thinkact.runs.result import Result
-from thinkact.runs.user_threads import Conflict
 from thinkact.tool_calls.outputs import File, Outputs, Query, outputs_of, pending_files
 from thinkact.tools.sql.full_result import FullResults
 from thinkact.tools.workdir import Workdir, sha256_and_size

@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from thinkact.attachments import Block, content_of
+from thinkact.context import with_context
 from thinkact.errors import DecisionError, SetupError
 from thinkact.graph import Graph
 from thinkact.journal.contract import holding
@@ -152,7 +153,7 @@ class Runner:
             subgraphs=True,
         )
         try:
-            with closing(events):
+            with with_context(user=self.journal.threads.user_of(self.thread)), closing(events):
                 for namespace, mode, event in events:
                     if mode == "updates":
                         for message in _new_messages(event):

@@ -2,54 +2,30 @@
 
 import hashlib
 import json
-import uuid
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
-from thinkact.errors import DecisionError, SetupError, ThinkactError, ThreadBusy
+from thinkact.errors import SetupError, ThreadBusy
 from thinkact.graph import Graph, limits_of
 from thinkact.journal.contract import holding
-from thinkact.journal.listing import ThreadInfo
 from thinkact.journal.requests import Request
 from thinkact.journal.retries import Attempt
 from thinkact.journal.saver import Journal
 from thinkact.message_size import check_messages
-from thinkact.runs.agent_tools import tools_by_name
+from thinkact.runs.answers import answers_to
+from thinkact.runs.errors import Conflict, NotFound, TooManyRuns
 from thinkact.runs.fork import fork
 from thinkact.runs.history import checkpoint_with, positions_of, state_json
+from thinkact.runs.new_run import work_of
 from thinkact.runs.ordering import next_request, waiting_for
 from thinkact.runs.progress import Event, ThreadState, follow, read_thread_state
 from thinkact.runs.result import Result
 from thinkact.runs.runner import new_thread_id
+from thinkact.runs.searching import search
 from thinkact.runs.traces import read_trace
 from thinkact.runs.unreported_calls import InnerCalls, unreported_calls
-from thinkact.text import one_line, sendable
-from thinkact.tool_calls.decisions import read_decision
 from thinkact.trace.spans import Span
-
-_MAX_SEARCHED = 500
-
-
-class NotFound(ThinkactError):
-    """The user has no such thread, or the thread has no such part."""
-
-
-class Conflict(ThinkactError):
-    """The thread is not in the state that the request assumes."""
-
-
-class TooManyRuns(ThinkactError):
-    """The user has as many unfinished runs as the server allows."""
-
-
-class RefusedDecision(DecisionError):
-    """One of a request's decisions cannot be applied, so none is."""
-
-    def __init__(self, message: str, call_id: str) -> None:
-        super().__init__(message)
-        self.call_id = call_id
 
 
 @dataclass
@@ -86,21 +62,7 @@ class UserThreads:
         self, limit: int, cursor: str | None = None, words: str = "", status: str | None = None
     ) -> tuple[list[dict[str, Any]], str | None]:
         """List threads, newest first, with the next page's cursor. A page can be short."""
-        recent = self.journal.listing.recent(
-            _MAX_SEARCHED + 1,
-            prefix=self.prefix,
-            cursor=cursor,
-            may_wait=status == "paused",
-            with_accepted=True,
-        )
-        found = []
-        for searched, info in enumerate(islice(recent, _MAX_SEARCHED), 1):
-            state = self.find(info.name.removeprefix(self.prefix))
-            if state and status in (None, state.result.status) and _has(state, words):
-                found.append(_summary(info, state))
-            if len(found) == limit or searched == _MAX_SEARCHED:
-                return found, info.cursor if searched < len(recent) else None
-        return found, None
+        return search(self.journal, self.prefix, limit, cursor, words, status)
 
     def follow(self, thread: str, after: str) -> AsyncIterator[Event]:
         return follow(self.journal, self.prefix + thread, after)
@@ -136,24 +98,29 @@ class UserThreads:
     def start(
         self,
         thread: str | None,
-        messages: list[dict[str, str]],
+        messages: list[dict[str, Any]],
         rejects: Collection[str] | None = None,
+        context: Any = None,
     ) -> str:
         """Accept a run. Each message has a role and content, and may have an id.
 
         It rejects the calls that wait now, unless `rejects` lacks the id of one. Then it is queued.
         """
-        work = self._work_of(messages)
-        fingerprint = _digest("start", thread, messages)
+        work = work_of(messages, self.agent, context)
+        fingerprint = _digest("start", thread, messages, *([context] if context else []))
         if earlier := self._already_accepted(fingerprint):
             return earlier
         state = self.find(thread) if thread else None
         work["rejects"] = waiting_for(state.result if state else None, rejects)
         return self._accept(thread or new_thread_id(), work, fingerprint)
 
-    def start_or_join(self, messages: list[dict[str, str]], attempt: Attempt) -> Request:
+    def start_or_join(
+        self, messages: list[dict[str, Any]], attempt: Attempt, context: Any = None
+    ) -> Request:
         """Accept a run on a new thread, unless `attempt` is another try at an earlier one."""
-        return self._add(new_thread_id(), self._work_of(messages), attempt.fingerprint, attempt)
+        return self._add(
+            new_thread_id(), work_of(messages, self.agent, context), attempt.fingerprint, attempt
+        )
 
     def decide(self, thread: str, decisions: Mapping[str, dict[str, Any]]) -> str:
         """Accept all of the decisions, or none. A key is the id of a call or of its question.
@@ -164,23 +131,7 @@ class UserThreads:
         if earlier := self._already_accepted(fingerprint):
             return earlier
         result = self.get(thread).result
-        waiting = {question.value["call_id"]: question for question in result.questions}
-        waiting |= {question.id: question for question in result.questions}
-        tools, answers = tools_by_name(self.agent), {}
-        for key, decision in decisions.items():
-            question = waiting.get(key)
-            if question is None or decision.get("question") not in (None, question.id):
-                raise Conflict(f"The call {key} is not waiting for this decision.")
-            call_id = question.value["call_id"]
-            if question.id in answers:
-                raise RefusedDecision(f"There are two decisions on the call {call_id}.", call_id)
-            decision = {name: value for name, value in decision.items() if name != "question"}
-            try:
-                read_decision(decision, question, tools.get(question.value["tool"]))
-            except DecisionError as error:
-                raise RefusedDecision(str(error), call_id) from None
-            answers[question.id] = decision
-        work = {"decisions": answers, "run": result.usage.run}
+        work = {"decisions": answers_to(result, decisions, self.agent), "run": result.usage.run}
         return self._accept(thread, work, fingerprint, acts_on=result)
 
     def resume(self, thread: str) -> str:
@@ -234,13 +185,6 @@ class UserThreads:
         """The request that was accepted under this idempotency key, if there is one."""
         return self.journal.requests.with_key(self._key) if self._key else None
 
-    def _work_of(self, messages: list[dict[str, str]]) -> dict[str, Any]:
-        if not messages[-1]["content"].strip():
-            raise SetupError("The message is empty. Say what you want done.")
-        check_messages(messages, limits_of(self.agent))
-        messages = [{"id": uuid.uuid4().hex, **sendable(message)} for message in messages]
-        return {"messages": messages, "run": messages[-1]["id"]}
-
     def _accept(
         self, thread: str, work: dict[str, Any], fingerprint: bytes, acts_on: Result | None = None
     ) -> str:
@@ -288,37 +232,5 @@ class UserThreads:
         return request.thread.removeprefix(self.prefix)
 
 
-def task_of(state: ThreadState, max_chars: int) -> str:
-    """The thread's first message, even if no worker has taken it up yet."""
-    return one_line(
-        state.result.first_task or next(iter(state.result.queued.values()), ""), max_chars
-    )
-
-
-def pending_calls(result: Result) -> list[dict[str, Any]]:
-    return [{**question.value, "question": question.id} for question in result.questions]
-
-
-def _summary(info: ThreadInfo, state: ThreadState) -> dict[str, Any]:
-    return {
-        "thread": state.result.thread,
-        "status": state.result.status,
-        "updated": info.updated.isoformat(timespec="seconds"),
-        "task": task_of(state, 200),
-        "is_fork": info.is_fork,
-        "pending": pending_calls(state.result),
-    }
-
-
 def _digest(*values: object) -> bytes:
     return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).digest()
-
-
-def _has(state: ThreadState, words: str) -> bool:
-    if not words:
-        return True
-    texts = [state.result.thread or "", *state.result.queued.values()]
-    for message in state.result.messages:
-        texts += [message.text, *(str(call["args"]) for call in getattr(message, "tool_calls", ()))]
-    text = " ".join(texts).casefold()
-    return all(word in text for word in words.casefold().split())

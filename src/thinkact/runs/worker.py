@@ -116,7 +116,8 @@ class Worker:
 
     async def _handle(self, request: Request) -> None:
         started = time.monotonic()
-        with with_context(queued_request=request):
+        user = await finish_in_thread(self.journal.threads.user_of, request.thread)
+        with with_context(queued_request=request, user=user):
             outcome = await self._run(request)
             result = await finish_in_thread(self._end, request, outcome)
             status: str = "failed" if "error" in outcome else result.status

@@ -9,10 +9,11 @@ from fastapi import APIRouter, Response
 from pydantic import TypeAdapter, ValidationError
 
 from thinkact.errors import SetupError
+from thinkact.runs.errors import Conflict
 from thinkact.runs.history import history_json
 from thinkact.runs.progress import settled
 from thinkact.runs.result import Result
-from thinkact.runs.user_threads import Conflict, UserThreads
+from thinkact.runs.user_threads import UserThreads
 from thinkact.server.responses import EVENT_STREAM_ROUTE, event_stream, to_json
 from thinkact.server.schemas import NO_USER_MESSAGE, ThreadId, text_of
 from thinkact.server.security import IdempotentThreads

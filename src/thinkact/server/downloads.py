@@ -18,7 +18,8 @@ from pydantic import BaseModel, Field
 
 from thinkact.flow import in_daemon_thread
 from thinkact.runs.downloads import Downloads, FileState, Gone, outputs_by_call
-from thinkact.runs.user_threads import NotFound, UserThreads
+from thinkact.runs.errors import NotFound
+from thinkact.runs.user_threads import UserThreads
 from thinkact.server.responses import Json
 from thinkact.server.schemas import Number, Problem, ThreadName
 from thinkact.server.security import Threads

@@ -5,17 +5,19 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
+from thinkact.runs.errors import NotFound, RefusedDecision
 from thinkact.runs.history import history_json
 from thinkact.runs.result import Status
 from thinkact.runs.traces import prompt_json
-from thinkact.runs.user_threads import NotFound, RefusedDecision, UserThreads
+from thinkact.runs.user_threads import UserThreads
 from thinkact.server import schemas
 from thinkact.server.responses import EVENT_STREAM_ROUTE, Json, event_stream, to_json
 from thinkact.server.schemas import Cursor, Limit, Number, Offset, Page, ThreadName
 from thinkact.server.security import IdempotentThreads, Threads, find_user
 
 _ERRORS = (400, 401, 403, 404, 409, 413, 422, 429)
-router = APIRouter(prefix="/api", responses={code: {"model": schemas.Problem} for code in _ERRORS})
+PROBLEMS: dict[int | str, Any] = {code: {"model": schemas.Problem} for code in _ERRORS}
+router = APIRouter(prefix="/api", responses=PROBLEMS)
 _ACCEPTED: dict[str, Any] = {"status_code": 202, "response_model": schemas.Thread}
 
 
@@ -39,14 +41,6 @@ def list_threads(
     """Your threads, newest first."""
     found, next_cursor = threads.search(limit, cursor, q, status)
     return Json({"items": found, "next": next_cursor})
-
-
-@router.get("/inbox", response_model=Page)
-def list_waiting_calls(threads: Threads, limit: Limit = 50, cursor: Cursor = None) -> Json:
-    """Every call that waits for your decision. The limit counts threads."""
-    found, next_cursor = threads.search(limit, cursor, status="paused")
-    calls = [{"thread": item["thread"], **call} for item in found for call in item["pending"]]
-    return Json({"items": calls, "next": next_cursor})
 
 
 @router.post("/threads", **_ACCEPTED)

@@ -6,6 +6,8 @@ from alembic import op
 revision = "2"
 down_revision = "1"
 
+_NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
 
 def upgrade() -> None:
     op.create_table(
@@ -20,6 +22,7 @@ def upgrade() -> None:
         sa.Column("client", sa.Text),
     ):
         op.add_column("thinkact_requests", column)
+    op.add_column("thinkact_threads", sa.Column("user_name", _NAME))
     where = sa.text("client IS NOT NULL")
     op.create_index(
         "thinkact_requests_retry",
