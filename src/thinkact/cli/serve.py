@@ -13,6 +13,9 @@ _option = in_panel("Process")
 Host = Annotated[str, _option("The address to listen on.", "ADDRESS")]
 Concurrency = Annotated[int, _option("Most runs at work at once.", "N", min=1)]
 Drain = Annotated[float, _option("How long runs may go on after SIGTERM.", "S", min=0)]
+Origins = Annotated[
+    list[str] | None, _option("Let a page at this origin call the API. Repeatable.", "ORIGIN")
+]
 
 
 @with_settings
@@ -23,11 +26,13 @@ def serve(
     port: Annotated[int, _option("0 takes a free one.", "N", min=0, max=65535)] = 8000,
     no_worker: Annotated[bool, _option("Leave the runs to workers.", None, "--no-worker")] = False,
     max_runs: Annotated[int, _option("Most unfinished runs of one user.", "N", min=1)] = 1000,
+    allow_origin: Origins = None,
     concurrency: Concurrency = 200,
     drain_seconds: Drain = 25,
 ) -> None:
     """Serve the agent: a page, REST, AG-UI and chat completions."""
-    server = {"agent": agent, "host": host, "port": port, "max_runs": max_runs}
+    server: dict[str, Any] = {"agent": agent, "host": host, "port": port, "max_runs": max_runs}
+    server["allowed_origins"] = tuple(allow_origin or ())
     workers = {"concurrency": concurrency, "drain_seconds": drain_seconds}
     _start(flags, serves=True, works=not no_worker, **server, **workers)
 

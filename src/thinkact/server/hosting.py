@@ -44,6 +44,7 @@ class Hosting:
     concurrency: int
     drain_seconds: float
     max_runs: int = 0
+    allowed_origins: tuple[str, ...] = ()
 
     def run(self) -> None:
         users = parse_api_keys(os.environ.get("THINKACT_API_KEYS", ""))
@@ -100,6 +101,7 @@ class Hosting:
             if self.serves
             else FastAPI(openapi_url=None)
         )
+        app.state.allowed_origins = self.allowed_origins
         app.include_router(monitoring_router(worker))
         config = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2
