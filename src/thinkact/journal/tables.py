@@ -155,6 +155,21 @@ sessions = sa.Table(
     sa.Column("expires", sa.Double, nullable=False),
 )
 
+# LangGraph's store. It belongs to no thread.
+items = sa.Table(
+    "thinkact_items",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    # Of the namespace and the key, which may be too long for an index of Postgres.
+    sa.Column("digest", sa.LargeBinary, nullable=False, unique=True),
+    # Each label with a full stop after it.
+    sa.Column("namespace", Name, nullable=False, index=True),
+    sa.Column("key", Name, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+)
+
 # Whoever takes the thread's lock next may decide, so that ends the hold.
 IS_HELD = (
     requests.c.held_by.is_not(None)

@@ -11,6 +11,16 @@ _NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     op.create_table(
+        "thinkact_items",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("digest", sa.LargeBinary, nullable=False, unique=True),
+        sa.Column("namespace", _NAME, nullable=False, index=True),
+        sa.Column("key", _NAME, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+        sa.Column("created", sa.Double, nullable=False),
+        sa.Column("updated", sa.Double, nullable=False),
+    )
+    op.create_table(
         "thinkact_sessions",
         sa.Column("digest", sa.LargeBinary, primary_key=True),
         sa.Column("signature", sa.LargeBinary, nullable=False),
