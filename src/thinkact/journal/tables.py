@@ -170,6 +170,29 @@ items = sa.Table(
     sa.Column("updated", sa.Double, nullable=False),
 )
 
+uploads = sa.Table(
+    "thinkact_uploads",
+    metadata,
+    sa.Column("thread", sa.BigInteger, primary_key=True),
+    sa.Column("name", Name, primary_key=True),
+    sa.Column("content", sa.BigInteger, nullable=False, index=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("sha256", sa.Text, nullable=False),
+    sa.Column("added", sa.Double, nullable=False),
+    sa.Column("reading", sa.Text, nullable=False),
+    # The message that an image went with.
+    sa.Column("message", Name),
+)
+
+# Apart from the uploads, since a thread's forks share them.
+upload_contents = sa.Table(
+    "thinkact_upload_contents",
+    metadata,
+    sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
 # Whoever takes the thread's lock next may decide, so that ends the hold.
 IS_HELD = (
     requests.c.held_by.is_not(None)

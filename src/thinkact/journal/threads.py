@@ -22,6 +22,7 @@ from thinkact.journal.ledger import references_in_entry
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.spans import references_in_span
 from thinkact.journal.tables import checkpoints, effects, requests, spans, threads, writes
+from thinkact.journal.uploads import copy_uploads, delete_uploads
 from thinkact.journal.values import ValueStore
 
 
@@ -70,6 +71,7 @@ class ThreadStore:
             values = connection.execute(inherited.where(threads.c.id == old.id)).one()._asdict()
             change = threads.update().where(threads.c.id == new.id)
             connection.execute(change.values(origin=old.id, **values))
+            copy_uploads(connection, old.id, new.id)
             for table, is_copied in _rows_through(through).items():
                 # A span's id is a serial, so its copy gets a new one, in the same order.
                 columns = [table.c.ended, table.c.body] if table is spans else list(table.c)[1:]
@@ -86,6 +88,7 @@ class ThreadStore:
                 )
             connection.execute(checkpoints.delete().where(checkpoints.c.thread.in_(ids)))
             connection.execute(requests.delete().where(requests.c.thread.in_(ids)))
+            delete_uploads(connection, ids)
             connection.execute(threads.delete().where(threads.c.id.in_(ids)))
             # A fork must still know that a call was made, so its fingerprint stays, with no text.
             mine = effects.c.thread.in_(ids)

@@ -26,6 +26,23 @@ def upgrade() -> None:
         sa.Column("signature", sa.LargeBinary, nullable=False),
         sa.Column("expires", sa.Double, nullable=False),
     )
+    op.create_table(
+        "thinkact_uploads",
+        sa.Column("thread", sa.BigInteger, primary_key=True),
+        sa.Column("name", _NAME, primary_key=True),
+        sa.Column("content", sa.BigInteger, nullable=False, index=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("added", sa.Double, nullable=False),
+        sa.Column("reading", sa.Text, nullable=False),
+        sa.Column("message", _NAME),
+    )
+    op.create_table(
+        "thinkact_upload_contents",
+        sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
     for column in (
         sa.Column("updated", sa.Double, nullable=False, server_default="0"),
         sa.Column("held_by", sa.Text),
