@@ -19,6 +19,7 @@ from thinkact.journal.requests import RequestStore
 from thinkact.journal.sessions import SessionStore
 from thinkact.journal.spans import SpanStore
 from thinkact.journal.threads import ThreadStore
+from thinkact.journal.uploads import UploadStore
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,6 +56,7 @@ class Journal(CheckpointSaver):
         self.spans = SpanStore(database, self.locks, self.serde)
         self.requests = RequestStore(database, self.locks)
         self.sessions = SessionStore(database)
+        self.uploads = UploadStore(database, self.locks)
 
     def close(self) -> None:
         self.locks.close()
