@@ -133,7 +133,7 @@ def test_approve_all_decides_no_repeat(run, resume, smtp):
     run(*FAILS_AFTER_TWO)
     ran = resume("--approve-all")
     assert reasons(ran) == ["repeat"] * 2 + ["approval"] * 4
-    assert "Made before, so asked about one by one: 2 calls" in ran.stderr
+    assert "May be repeats, so asked about one by one: 2 calls" in ran.stderr
     assert (reasons(resume("--approve-all")), sent(smtp)) == (["repeat"] * 2, PEOPLE[:2])
 
 

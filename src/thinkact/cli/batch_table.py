@@ -21,7 +21,7 @@ Rows = Mapping[int, dict[str, Any]]
 
 _HEADINGS = {
     "approval": "Waiting for approval",
-    "repeat": "Made before, so asked about one by one",
+    "repeat": "May be repeats, so asked about one by one",
     "unknown_outcome": "May or may not have taken effect, so asked about one by one",
 }
 # A doubtful figure is common, and with the same mark it would drown out a doubtful recipient.
