@@ -54,6 +54,8 @@ class Worker:
     agent: Graph
     settings: dict[str, Any] | None = None
     """Stored with each thread, so that the command can resume it."""
+    name: str | None = None
+    """Keeps apart agents that share a journal. It runs the requests that have the same name."""
     on_end: Callable[[str, float], None] = lambda status, seconds: None
     is_draining: bool = False
     active_runs: dict[str, _ActiveRun] = field(default_factory=dict)
@@ -108,6 +110,8 @@ class Worker:
 
     def _next_request(self, thread: str) -> Request | None:
         if self.is_draining or not (requests := self.journal.requests.open_in(thread)):
+            return None
+        if not any(r.is_cancelled or r.work.get("worker") == self.name for r in requests):
             return None
         request = next_request(requests, find_result(self.journal, thread))
         if request is None:

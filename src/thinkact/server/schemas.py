@@ -67,6 +67,7 @@ class Pending(BaseModel):
     tool: str
     arguments: dict[str, Any]
     reason: Literal["approval", "unknown_outcome", "repeat"]
+    why: str | None = Field(None, description="Why a call in a fork may be a repeat.")
     sources: list[Source] = Field([], description="Where each destination and figure came from.")
     files: list[FileUse] = Field([], description="What it attaches, creates or overwrites.")
 
