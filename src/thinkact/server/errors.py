@@ -29,7 +29,7 @@ log = logging.getLogger("thinkact")
 async def handle_error(request: Request, error: Exception) -> Response:
     status, text = _status_and_text(request, error)
     path = request.url.path
-    if path.startswith(("/api/", "/v1/", "/ag-ui")):
+    if path.startswith(("/api/", "/v1/", "/ag-ui", "/mcp")):
         headers = {"Retry-After": "1"} if status in (429, 503) else getattr(error, "headers", None)
         return error_json(path, status, text, headers)
     if status == 401:
