@@ -7,6 +7,10 @@ class NotFound(ThinkactError):
     """The user has no such thread, or the thread has no such part."""
 
 
+class Forbidden(ThinkactError):
+    """The decision is an approver's to make, and not this user's."""
+
+
 class Conflict(ThinkactError):
     """The thread is not in the state that the request assumes."""
 
