@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -11,12 +12,16 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from thinkact.errors import JournalError
 from thinkact.runs.user_threads import UserThreads
+from thinkact.server.body_limits import MAX_BODY_BYTES as MAX_BODY_BYTES
+from thinkact.server.body_limits import body_limit
+from thinkact.server.cors import API_PATHS, with_cors
 from thinkact.server.responses import error_json
 from thinkact.server.users import COOKIE, user_with_key, user_with_session
 
-MAX_BODY_BYTES = 1_000_000
-BODY_TOO_LONG = f"The body is over {MAX_BODY_BYTES:,} bytes, which is the most."
+BODY_TOO_LONG = body_limit("").refusal
+_NO_KEY = "Send a known key, as Authorization: Bearer KEY."
 _SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -45,8 +50,7 @@ async def _authenticate(
 ) -> UserThreads:
     state, user = request.app.state, await find_user(request)
     if state.users and user is None:
-        detail = "Send a known key, as Authorization: Bearer KEY."
-        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        raise HTTPException(401, _NO_KEY, {"WWW-Authenticate": "Bearer"})
     threads: UserThreads = state.threads
     return replace(threads, user=user)
 
@@ -78,12 +82,21 @@ class SecurityMiddleware:
                     headers.setdefault(name, value)  # A download has a policy of its own.
             await send(message)
 
-        respond = self.app
-        if scope["type"] == "http" and (refusal := self._refusal(Request(scope))):
-            respond = error_json(scope["path"], *refusal)
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        origins = getattr(scope["app"].state, "allowed_origins", ())
+        headers = MutableHeaders(scope=scope)
+        is_allowed = scope["path"].startswith(API_PATHS) and headers.get("origin") in origins
+        if is_allowed and _is_cross_site(headers):
+            del headers["cookie"]  # Or that page could act as whoever is signed in here.
+        if refusal := await self._refusal(Request(scope), is_allowed):
+            respond: ASGIApp = error_json(scope["path"], *refusal)
+        else:
+            respond = body_limit(scope["path"]).around(self.app)
+        respond = with_cors(respond, origins) if is_allowed else respond
         await respond(scope, receive, send_with_headers)
 
-    def _refusal(self, request: Request) -> tuple[int, str] | None:
+    async def _refusal(self, request: Request, is_allowed_origin: bool) -> tuple[int, str] | None:
         headers = request.headers
         # Another site can point its own name at loopback, and its page is then of our origin.
         if not self.has_keys and not is_loopback(headers.get("host", ""), may_have_port=True):
@@ -91,11 +104,17 @@ class SecurityMiddleware:
         # A browser never adds a key by itself.
         has_key = self.has_keys and headers.get("authorization", "").lower().startswith("bearer ")
         is_visit = request.method == "GET" and headers.get("sec-fetch-mode") == "navigate"
-        if _is_cross_site(headers) and not (has_key or is_visit):
+        if _is_cross_site(headers) and not (has_key or is_visit or is_allowed_origin):
             return 403, "Another site's page may not use this server."
         # Starlette's own limit would refuse this in plain text, and only once the route has run.
-        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return 413, BODY_TOO_LONG
+        limit, length = body_limit(request.scope["path"]), int(headers.get("content-length", 0))
+        if length > limit.max_bytes:
+            return 413, limit.refusal
+        # FastAPI reads a body before it asks whose it is, and a stranger must not send a long one.
+        may_be_long = length > MAX_BODY_BYTES or "transfer-encoding" in headers
+        with suppress(JournalError):  # The route reports it.
+            if self.has_keys and may_be_long and await find_user(request) is None:
+                return 401, _NO_KEY
         return None
 
 
