@@ -8,7 +8,6 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from thinkact.errors import ThinkactError
 from thinkact.runs.downloads import Downloads
@@ -25,7 +24,7 @@ from thinkact.server import (
 )
 from thinkact.server.errors import handle_error
 from thinkact.server.responses import Json
-from thinkact.server.security import MAX_BODY_BYTES, SecurityMiddleware
+from thinkact.server.security import SecurityMiddleware
 from thinkact.server.users import Users
 
 
@@ -50,7 +49,5 @@ def create_app(threads: UserThreads, users: Users, settings: Mapping[str, Any] |
     app.mount("/static", StaticFiles(packages=[("thinkact.views", "static")]))
     for error_class in (ThinkactError, HTTPException, RequestValidationError):
         app.add_exception_handler(error_class, handle_error)
-    # Inside the next, since it would replace that one's refusal with words that name no limit.
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(SecurityMiddleware, has_keys=bool(users))
     return app
