@@ -6,7 +6,7 @@ tests/test_compat.py checks each assumption. Imports are late, to keep `thinkact
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from importlib import import_module
@@ -66,6 +66,33 @@ def pending_interrupts(saved: CheckpointTuple) -> list[Interrupt]:
     finished = {task for task, channel, _ in writes if not is_internal_channel(channel)}
     pauses = {task: value for task, channel, value in writes if channel == INTERRUPT_CHANNEL}
     return [pending for task, value in pauses.items() if task not in finished for pending in value]
+
+
+def writes_that_withdraw(saved: CheckpointTuple, ids: Collection[str]) -> dict[str, list[Any]]:
+    """By task: the writes that take the interrupts with these ids off a checkpoint.
+
+    LangGraph leaves an answered one there until its task ends, and a task that raises it again
+    puts it back.
+    """
+    return {
+        task: [(INTERRUPT_CHANNEL, [pending for pending in value if pending.id not in ids])]
+        for task, channel, value in saved.pending_writes or ()
+        if channel == INTERRUPT_CHANNEL and any(pending.id in ids for pending in value)
+    }
+
+
+def has_next_step(saved: CheckpointTuple) -> bool:
+    """Whether a node is still to run after this checkpoint, read without the graph."""
+    values = saved.checkpoint["channel_values"]
+    triggers = (name for name in values if not is_state_channel(name))
+    return any(name.startswith("branch:") or values[name] for name in triggers)
+
+
+def written_in_latest_run(saved: CheckpointTuple, key: str) -> Any:
+    """The value of a key of the state, or None if it dates from before the latest input."""
+    versions: dict[str, Any] = saved.checkpoint["channel_versions"]
+    is_new = key in versions and (START not in versions or versions[key] > versions[START])
+    return saved.checkpoint["channel_values"].get(key) if is_new else None
 
 
 def unapplied_input(saved: CheckpointTuple) -> Any:

@@ -61,6 +61,10 @@ threads = sa.Table(
     sa.Column("origin", sa.BigInteger),
     # Whose it is, if a server with keys has worked on it.
     sa.Column("user_name", Name),
+    # LangGraph's runtime context as JSON, from the latest run that came with one.
+    sa.Column("context", sa.Text),
+    # How many questions of the graph's own interrupts wait. The ledger does not know of them.
+    sa.Column("interrupts", sa.Integer),
     sqlite_autoincrement=True,
 )
 

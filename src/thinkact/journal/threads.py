@@ -53,6 +53,22 @@ class ThreadStore:
         with self.locks.writing(thread) as (sql, row):
             sql.update(threads, row.id, settings=json.dumps(settings))
 
+    def context(self, thread: str) -> dict[str, Any] | None:
+        query = sa.select(threads.c.context).where(threads.c.name == thread)
+        context: dict[str, Any] | None = json.loads(self.database.scalar(query) or "null")
+        return context
+
+    def set_context(self, thread: str, context: dict[str, Any]) -> None:
+        with self.locks.writing(thread) as (sql, row):
+            sql.update(threads, row.id, context=json.dumps(context))
+
+    def set_interrupts(self, thread: str, count: int) -> None:
+        """Record how many questions of the graph's own interrupts wait, for the listing."""
+        query = sa.select(threads.c.interrupts).where(threads.c.name == thread)
+        if count != (self.database.scalar(query) or 0):
+            with self.locks.writing(thread) as (sql, row):
+                sql.update(threads, row.id, interrupts=count)
+
     def user_of(self, thread: str) -> str | None:
         query = sa.select(threads.c.user_name).where(threads.c.name == thread)
         user: str | None = self.database.scalar(query)
@@ -67,7 +83,7 @@ class ThreadStore:
             new = self.locks.lock_or_create_row(sql, target)
             if connection.scalar(sa.select(sa.exists().where(checkpoints.c.thread == new.id))):
                 raise SetupError(f"The thread {target!r} exists already. Choose another id.")
-            inherited = sa.select(threads.c.family, threads.c.settings, threads.c.user_name)
+            inherited = sa.select(threads.c["family", "settings", "user_name", "context"])
             values = connection.execute(inherited.where(threads.c.id == old.id)).one()._asdict()
             change = threads.update().where(threads.c.id == new.id)
             connection.execute(change.values(origin=old.id, **values))

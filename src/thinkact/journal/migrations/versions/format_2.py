@@ -50,6 +50,8 @@ def upgrade() -> None:
     ):
         op.add_column("thinkact_requests", column)
     op.add_column("thinkact_threads", sa.Column("user_name", _NAME))
+    op.add_column("thinkact_threads", sa.Column("context", sa.Text))
+    op.add_column("thinkact_threads", sa.Column("interrupts", sa.Integer))
     where = sa.text("client IS NOT NULL")
     op.create_index(
         "thinkact_requests_retry",
