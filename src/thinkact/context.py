@@ -63,6 +63,8 @@ class RunContext:
     """What a server's worker is running, for the log."""
     user: str | None = None
     """Whose thread it is. It comes from the journal, and never from a request."""
+    decisions_logged_for: str | None = None
+    """The thread on which the command has logged the decisions that it now passes in."""
     dry_run: DryRun = DryRun()
 
     # From the agents that called this one as a tool.

@@ -111,9 +111,37 @@ effects = sa.Table(
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("body", sa.LargeBinary),
+    # For the audit: when its latest attempt began, and the rule by which nobody was asked.
+    sa.Column("started", sa.Double),
+    sa.Column("rule", sa.Text),
     sa.Index("thinkact_effects_asked", "family", "asked"),
     _partial_index("thinkact_effects_unsettled", "thread", where=IS_UNSETTLED.text),
     _partial_index("thinkact_effects_edited", "family", "edited", where="edited IS NOT NULL"),
+)
+
+# Who decided what. A user's rows outlast their thread, without its text; see decision_log.py.
+decisions = sa.Table(
+    "thinkact_decisions",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("thread", sa.BigInteger, nullable=False),
+    sa.Column("call_id", Name, nullable=False, index=True),
+    sa.Column("decided", sa.Double, nullable=False),
+    sa.Column("deleted", sa.Double),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index("thinkact_decisions_of_call", "thread", "call_id"),
+    sqlite_autoincrement=True,
+)
+
+# The waiting calls that the webhook has announced, or is trying to.
+announcements = sa.Table(
+    "thinkact_announcements",
+    metadata,
+    sa.Column("thread", sa.BigInteger, primary_key=True),
+    sa.Column("question", sa.Text, primary_key=True),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    # When it may be tried again. Null once it is delivered.
+    sa.Column("due", sa.Double),
 )
 
 spans = sa.Table(

@@ -9,7 +9,31 @@ down_revision = "1"
 _NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
+def _add_decisions() -> None:
+    op.add_column("thinkact_effects", sa.Column("started", sa.Double))
+    op.add_column("thinkact_effects", sa.Column("rule", sa.Text))
+    op.create_table(
+        "thinkact_decisions",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("thread", sa.BigInteger, nullable=False),
+        sa.Column("call_id", _NAME, nullable=False, index=True),
+        sa.Column("decided", sa.Double, nullable=False),
+        sa.Column("deleted", sa.Double),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("thinkact_decisions_of_call", "thinkact_decisions", ["thread", "call_id"])
+    op.create_table(
+        "thinkact_announcements",
+        sa.Column("thread", sa.BigInteger, primary_key=True),
+        sa.Column("question", sa.Text, primary_key=True),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("due", sa.Double),
+    )
+
+
 def upgrade() -> None:
+    _add_decisions()
     op.create_table(
         "thinkact_items",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
