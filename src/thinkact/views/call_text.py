@@ -30,13 +30,14 @@ def program_text(tool: str, arguments: dict[str, Any]) -> str | None:
 
 def question_text(question: dict[str, Any]) -> str:
     """Describe a waiting call. It is never shortened, since this is what a person agrees to."""
-    problem = _PROBLEMS[question["reason"]]
+    why = [one_line(question["why"], 1000)] if "why" in question else []
+    problem = "may repeat an earlier write" if why else _PROBLEMS[question["reason"]]
     lines = (f"  {name}: {printable_json(value)}" for name, value in question["arguments"].items())
     program = program_text(question["tool"], question["arguments"])
     heading = f"The call {question['call_id']} of {question['tool']} {problem}:"
     files = _file_lines(question.get("files", []))
     sources = _source_lines(question["sources"])
-    return "\n".join((heading, *([program] if program else lines), *files, *sources))
+    return "\n".join((heading, *([program] if program else lines), *why, *files, *sources))
 
 
 def file_text(file: FileUse) -> str:
