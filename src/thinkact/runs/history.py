@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
-from langgraph.checkpoint.base import Checkpoint
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 
 from thinkact.attachments import attachments_in
 from thinkact.compat import is_state_channel
@@ -29,18 +29,29 @@ def positions_of(messages: Sequence[BaseMessage]) -> list[list[BaseMessage]]:
 
 
 def checkpoint_with(journal: Journal, thread: str, latest: str, message: BaseMessage) -> Checkpoint:
-    """Find the first checkpoint that holds `message`, or else the `latest` one."""
+    """Find the first checkpoint that holds `message`, or else the `latest` one.
+
+    If that state was edited before the thread went on, as in a fork, it is the edited one.
+    """
 
     def load(checkpoint_id: str) -> Any:
-        return journal.get({"configurable": {"thread_id": thread, "checkpoint_id": checkpoint_id}})
-
-    def has_message(checkpoint_id: str) -> bool:
-        messages = load(checkpoint_id)["channel_values"].get("messages", [])
-        return any(stored.id == message.id for stored in messages)
+        config = {"thread_id": thread, "checkpoint_id": checkpoint_id}
+        return journal.get_tuple({"configurable": config})
 
     lineage = journal.threads.lineage(thread, latest)
-    found: Checkpoint = load(lineage[bisect_left(lineage[:-1], True, key=has_message)])
-    return found
+    first = bisect_left(lineage[:-1], True, key=lambda key: message.id in _message_ids(load(key)))
+    found: CheckpointTuple = load(lineage[first])
+    for later in map(load, lineage[first + 1 :]):
+        ids = _message_ids(later)
+        is_edit = later.metadata.get("source") == "update" and ids <= _message_ids(found)
+        if not (is_edit and message.id in ids):
+            break
+        found = later
+    return found.checkpoint
+
+
+def _message_ids(saved: CheckpointTuple) -> set[str | None]:
+    return {message.id for message in saved.checkpoint["channel_values"].get("messages", [])}
 
 
 def message_json(message: BaseMessage) -> dict[str, Any]:

@@ -4,7 +4,6 @@ A fork runs the model again, which seldom words a mail the same way twice. So he
 the destination alone, while `repeats.py` compares whole calls.
 """
 
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -113,9 +112,9 @@ def _destinations(
 
 def _identity(value: Value, folder: Path) -> Any:
     """The same for all spellings of a destination. In doubt, two spellings count as one."""
-    with suppress(ValueError):  # The tool will refuse it too.
+    with suppress(ValueError, OSError, RuntimeError):  # The tool will refuse it too.
         if value.form == "path":
-            return "path", os.path.realpath(folder / os.path.expanduser(value.text)).casefold()
+            return "path", str((folder / Path(value.text).expanduser()).resolve()).casefold()
         if value.form == "address":
             user, _, host = value.text.rpartition("@")
             return "address", user.casefold(), _ascii_host(host)
