@@ -36,15 +36,14 @@ def trace(
 ) -> None:
     """Show a thread's runs as trees of spans."""
     from thinkact.runs.result import read_result
-    from thinkact.runs.traces import model_calls, prompt_json, read_trace
+    from thinkact.runs.traces import model_calls, prompts_of, read_trace
 
     with open_existing_journal(journal) as saver:
         result = read_result(saver, thread)
         runs = read_trace(saver, thread, result.messages)
         if prompt is not None:
-            spans = model_calls(runs, prompt)
-            stored = (saver.spans.prompt(thread, span.id or 0) for span in spans)
-            _print_prompts(thread, prompt, list(map(prompt_json, filter(None, stored))), as_json)
+            prompts = prompts_of(saver, thread, model_calls(runs, prompt))
+            _print_prompts(thread, prompt, prompts, as_json)
         elif html:
             from thinkact.views.render import trace_html
 
@@ -91,7 +90,13 @@ def _grouped_children(parent: "Span") -> list[list["Span"]]:
     return sorted([*single, *many], key=lambda spans: spans[0].started)
 
 
-def _print_prompts(thread: str, position: int, prompts: list[Any], as_json: bool) -> None:
+def _print_prompts(
+    thread: str, position: int, calls: list[tuple["Span", Any]], as_json: bool
+) -> None:
+    prompts = [
+        prompt | ({"error": span.details["error"]} if "error" in span.details else {})
+        for span, prompt in calls
+    ]
     if not prompts:
         raise SetupError(f"No model call led to step {position}. See: thinkact trace {thread}")
     if as_json:
@@ -114,3 +119,4 @@ def _print_prompts(thread: str, position: int, prompts: list[Any], as_json: bool
         for name, value in prompt["options"].items():
             print_section(name, printable_json(value))
         print_section("raw reply", prompt["reply"])
+        print_section("error", prompt.get("error", ""))

@@ -96,7 +96,7 @@ def _send(tracer: Any, span: Span, thread: str, parent: Any) -> None:
         )
     for child in span.children:
         _send(tracer, child, thread, trace.set_span_in_context(sent))
-    sent.end(int((span.started + span.seconds) * 1e9))
+    sent.end(int(span.until * 1e9))
 
 
 def _attributes(span: Span, thread: str) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from thinkact.trace.prices import price
 Kind = Literal["run", "step", "model", "tool", "wait"]
 _SUMMED = ("input_tokens", "output_tokens", "cached_tokens", "cost", "retries")
 _START = attrgetter("started")
+_MAX_OVERHEAD_SECONDS = 0.25
+"""A longer gap between spans is idle time, such as that before a fork or a resume."""
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Span:
     """A tool's arguments and result, for export only: the thread has them already."""
     id: int | None = None
     children: list["Span"] = field(default_factory=list)
+    idle_seconds: float = 0
+    """Between its start and its end, while nothing ran and nobody was being asked."""
 
     def end(self, **details: Any) -> None:
         self.ended = time.time()
@@ -57,8 +61,13 @@ class Span:
         self.end(error=one_line(without_secrets(text), 300), error_type=kind)
 
     @property
+    def until(self) -> float:
+        """Its end, or now if it is open."""
+        return max(self.started, self.ended or time.time())
+
+    @property
     def seconds(self) -> float:
-        return max(0, (self.ended or time.time()) - self.started)
+        return max(0, self.until - self.started - self.idle_seconds)
 
     def walk(self, depth: int = 0) -> Iterator[tuple[int, "Span"]]:
         yield depth, self
@@ -72,6 +81,7 @@ class Span:
             "name": self.name,
             "started": round(self.started, 3),
             "seconds": round(self.seconds, 3),
+            **({"idle_seconds": round(self.idle_seconds, 3)} if self.idle_seconds else {}),
             **({} if self.ended else {"is_open": True}),
             **self.details,
             "children": [child.as_json() for child in self.children],
@@ -104,6 +114,7 @@ def tree(recorded: Iterable[Span]) -> list[Span]:
         run = runs.setdefault(name, Span("run", "run", name, step.started, step.started))
         run.children.append(step)
     for run in runs.values():
+        _find_idle_time(run)
         _add_up(run)
         last = run.children[-1].details
         run.details.update({key: last[key] for key in ("stop_reason", "error") if key in last})
@@ -149,6 +160,20 @@ def _merge_waits(spans: list[Span]) -> Iterator[Span]:
             yield span
         first.ended = span.ended if "decision" in span.details else None
         first.details.update(span.details)
+
+
+def _find_idle_time(span: Span) -> list[tuple[float, float]]:
+    """Set `idle_seconds` throughout a tree. Returns the periods that its spans were recorded in."""
+    periods = [(span.started, span.until)]
+    for child in span.children:
+        periods += _find_idle_time(child)
+    periods.sort()
+    busy_until = span.started
+    for start, end in periods:
+        if start - busy_until > _MAX_OVERHEAD_SECONDS:
+            span.idle_seconds += start - busy_until
+        busy_until = max(busy_until, end)
+    return periods
 
 
 def _add_up(parent: Span) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from langchain_core.runnables.graph import Edge
 
-from thinkact.runs.traces import model_calls
+from thinkact.runs.traces import call_names, model_calls
 from thinkact.trace.spans import Span
 
 _MAX_GAP = 0.2
@@ -22,7 +22,7 @@ def bars(run: Span) -> Callable[[Span], tuple[float, float]]:
     times, places = map(numpy.array, _time_axis(run))
 
     def bar(span: Span) -> tuple[float, float]:
-        moments = [span.started, span.started + span.seconds]
+        moments = [span.started, span.until]
         start, end = numpy.interp(moments, times, places).tolist()
         start = min(start, 100 - _MIN_BAR_WIDTH)
         return round(start, 2), round(max(end - start, _MIN_BAR_WIDTH), 2)
@@ -34,9 +34,9 @@ def _time_axis(run: Span) -> tuple[list[float], list[float]]:
     """The times at which work starts or ends, and their places in per cent. Waits shrink."""
     work = [span for _, span in run.walk() if span.kind in ("model", "tool")]
     changes = sorted(
-        [(run.started, 0), (run.started + run.seconds, 0)]
+        [(run.started, 0), (run.until, 0)]
         + [(span.started, 1) for span in work]
-        + [(span.started + span.seconds, -1) for span in work]
+        + [(span.until, -1) for span in work]
     )
     max_gap = sum(span.seconds for span in work) * _MAX_GAP or 1
     places, active = [0.0], 0
@@ -49,12 +49,14 @@ def _time_axis(run: Span) -> tuple[list[float], list[float]]:
 
 def context_plot(runs: list[Span]) -> dict[str, Any] | None:
     """The token counts of each model call, and a round number for the top of the axis."""
-    calls = [span.details for span in model_calls(runs) if "input_tokens" in span.details]
+    names = call_names(runs)
+    counted = (span for span in model_calls(runs) if "input_tokens" in span.details)
+    calls = [{**span.details, "name": names[span.id]} for span in counted]
     if not calls:
         return None
     largest = max(call["input_tokens"] for call in calls)
-    unit = 10 ** max(1, int(math.log10(largest)))
-    return {"calls": calls, "largest": largest, "top": math.ceil(largest / unit) * unit}
+    unit = 10 ** max(1, int(math.log10(largest or 1)))
+    return {"calls": calls, "largest": largest, "top": math.ceil(largest / unit or 1) * unit}
 
 
 def graph_drawing(edges: list[Edge]) -> dict[str, Any]:
