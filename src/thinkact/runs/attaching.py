@@ -21,14 +21,14 @@ def attach(path: str | os.PathLike[str]) -> Block:
     file = Path(path)
     try:
         with file.expanduser().open("rb") as stream:
-            return _block_of(stream.read(_MAX_BYTES + 1), sendable(file.name))
+            return block_of(stream.read(_MAX_BYTES + 1), sendable(file.name))
     except OSError as error:
         raise SetupError(f"Cannot attach {file}: {error.strerror}. Check the path.") from None
     except Unreadable as reason:
         raise SetupError(f"Cannot attach {file}: it {reason}") from None
 
 
-def _block_of(data: bytes, name: str) -> Block:
+def block_of(data: bytes, name: str) -> Block:
     block = binary_block(data)
     if block and block["type"] == "image" and len(data) > MAX_IMAGE_BYTES:
         raise Unreadable(f"is an image of over {MAX_IMAGE_BYTES // 10**6} MB. Scale it down.")

@@ -1,10 +1,10 @@
 """Reaching a thread's files and its queries' full results, through the tools that made them."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -13,10 +13,12 @@ from langchain_core.tools import ToolException
 
 from thinkact.errors import ThinkactError
 from thinkact.graph import Graph
+from thinkact.journal.saver import Journal
 from thinkact.resources import resource_of
 from thinkact.runs.agent_tools import NamedTool, tools_within
 from thinkact.runs.errors import Conflict
 from thinkact.runs.result import Result
+from thinkact.runs.uploads.agents import agent_for
 from thinkact.tool_calls.outputs import File, Outputs, Query, outputs_of, pending_files
 from thinkact.tools.sql.full_result import FullResults
 from thinkact.tools.workdir import Workdir, sha256_and_size
@@ -46,6 +48,8 @@ class Downloads:
     """The server's own, as they are stored with a thread. Empty if it serves the user's graph."""
     has_same_data: bool = True
     has_same_workdir: bool = True
+    agent_with_uploads: Callable[[], Graph] | None = None
+    """Set if the thread has uploaded tables. It loads them, so only an export calls it."""
 
     @classmethod
     def of(cls, agent: Graph, settings: Mapping[str, Any] | None) -> "Downloads":
@@ -62,6 +66,11 @@ class Downloads:
             has_same_data=has_sources and reads_alike,
             has_same_workdir=stored.get("workdir") == self.settings.get("workdir"),
         )
+
+    def with_uploads(self, agent: Graph, journal: Journal, thread: str) -> "Downloads":
+        if not any(upload.kind == "data" for upload in journal.uploads.of(thread)):
+            return self
+        return replace(self, agent_with_uploads=partial(agent_for, agent, journal, thread))
 
     def state_of(self, file: File) -> FileState:
         return self._locate(file)[0]
@@ -83,11 +92,16 @@ class Downloads:
         raise Gone(f"{file.path} has changed since this call, so it is not the same file.")
 
     def can_export(self, query: Query) -> bool:
+        if self.agent_with_uploads:
+            return self.has_same_data
         return self._full_results(query) is not None
 
     def export(self, query: Query, target: Path) -> None:
         """Run the query again, and write all of its rows as the suffix of `target` says."""
-        if (full_results := self._full_results(query)) is None:
+        tools = (
+            [*tools_within(self.agent_with_uploads())] if self.agent_with_uploads else self.tools
+        )
+        if (full_results := replace(self, tools=tools)._full_results(query)) is None:
             raise Conflict("This server does not have the query's data, or reads it another way.")
         try:
             full_results.write(query.sql, target)
@@ -111,6 +125,9 @@ class Downloads:
             # A waiting call does not name its subagent. The hash tells the right file anyway.
             tools = (tool for names, tool in self.tools if names[-1] == file.tools[-1])
             found = [resource_of(tool, Workdir) for tool in tools]
+            # Without --data, only the threads with uploads have the tools that save a result.
+            if not found and (folder := self.settings.get("workdir")):
+                found = [Workdir(folder)] if file.tools[-1].startswith("save_") else []
         return [workdir for workdir in found if workdir]
 
     def _locate(self, file: File) -> tuple[FileState, Path | None]:

@@ -17,7 +17,7 @@ _TEXT = ("", ".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".csv
 # Listed so that a search can say what it left out.
 _OLD_OFFICE = (".doc", ".ppt")
 _UNSUPPORTED = (".docm", ".odt", ".odp", ".rtf", ".epub", ".pps", ".ppsx")
-_SUFFIXES = frozenset((*SUFFIXES, *_HTML, *_TEXT, *_OLD_OFFICE, *_UNSUPPORTED))
+DOCUMENT_SUFFIXES = frozenset((*SUFFIXES, *_HTML, *_TEXT, *_OLD_OFFICE, *_UNSUPPORTED))
 
 
 def list_documents(root: Path) -> dict[str, tuple[Path, str]]:
@@ -28,7 +28,9 @@ def list_documents(root: Path) -> dict[str, tuple[Path, str]]:
         prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
         for name in names:
             path = Path(folder, name)
-            is_wanted = path.suffix.lower() in _SUFFIXES and not name.startswith((".", "~$"))
+            is_wanted = path.suffix.lower() in DOCUMENT_SUFFIXES and not name.startswith(
+                (".", "~$")
+            )
             if is_wanted and (stamp := _stamp(root, path)):
                 found[_decode_name(prefix + name)] = path, stamp
     return found

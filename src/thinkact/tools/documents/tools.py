@@ -2,8 +2,7 @@
 
 import os
 import re
-import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Annotated
@@ -11,11 +10,12 @@ from typing import Annotated
 from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.errors import SetupError
+from thinkact.resources import works_on
 from thinkact.text import counted
 from thinkact.tool_calls.declaration import tool
 from thinkact.tools.artifacts import PassagesArtifact
-from thinkact.tools.documents.index import INDEXING_SECONDS, Index, index_path, with_index
-from thinkact.tools.documents.ranking import rank_passages
+from thinkact.tools.documents.index import INDEXING_SECONDS, index_path
+from thinkact.tools.documents.indexes import IndexedFolder, Indexes, with_indexes
 from thinkact.tools.extras import require_extra
 from thinkact.tools.text_search import MAX_QUERY_CHARS, Passage, look_up, normalize, query_terms
 
@@ -32,13 +32,16 @@ def document_tools(folder: str | os.PathLike[str]) -> list[BaseTool]:
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
         raise SetupError(f"{folder} is not a folder. Give the folder that holds the documents.")
-    path, lock = index_path(root), threading.Lock()
+    return searching_tools([IndexedFolder(root, index_path(root))])
 
-    def query_index(find: Callable[[Index], tuple[str, list[Passage]]]) -> Result:
-        if not root.is_dir():
+
+def searching_tools(folders: Sequence[IndexedFolder], remark: str = "") -> list[BaseTool]:
+    """Both tools over several folders. `remark` ends the description of `search`."""
+
+    def query_index(find: Callable[[Indexes], tuple[str, list[Passage]]]) -> Result:
+        if not all(folder.root.is_dir() for folder in folders):
             raise ToolException("the folder of documents is gone.")
-        with lock:  # Parallel calls would each read the same new files.
-            return with_index(root, path, lambda index: _result(index, *find(index)))
+        return with_indexes(folders, lambda indexes: _result(indexes, *find(indexes)))
 
     @tool(effect="read", timeout=5 * INDEXING_SECONDS, response_format="content_and_artifact")
     def search(
@@ -56,14 +59,15 @@ def document_tools(folder: str | os.PathLike[str]) -> list[BaseTool]:
         """After a search, list a document's sentences that hold a keyword."""
         return query_index(lambda index: _lookup(index, keyword, document, page))
 
-    return [search, lookup]
+    search.description = f"{search.description} {remark}".strip()
+    return list(map(works_on(*folders), [search, lookup]))
 
 
-def _search(index: Index, query: str) -> tuple[str, list[Passage]]:
+def _search(index: Indexes, query: str) -> tuple[str, list[Passage]]:
     readable = [name for name, problem in index.documents().items() if not problem]
     # As in the paper, a title gets the opening of its document.
     openings = [first for name in _titled(query, readable) for first in index.passages_of(name, 1)]
-    shown = list(dict.fromkeys(openings + rank_passages(index, query)))[:_MAX_PASSAGES_SHOWN]
+    shown = list(dict.fromkeys(openings + index.ranked(query)))[:_MAX_PASSAGES_SHOWN]
     if shown:
         return "\n\n".join(map(_format, shown)), shown
     if not readable:
@@ -73,7 +77,7 @@ def _search(index: Index, query: str) -> tuple[str, list[Passage]]:
     return f"Nothing found. Try other words. Documents: {_list_names(names)}.", []
 
 
-def _lookup(index: Index, keyword: str, document: str, page: int) -> tuple[str, list[Passage]]:
+def _lookup(index: Indexes, keyword: str, document: str, page: int) -> tuple[str, list[Passage]]:
     if not document.strip():
         passages = index.passages_with(query_terms(keyword), _MAX_PASSAGES_SCANNED)
         text, shown = look_up(keyword, passages, page)
@@ -120,7 +124,7 @@ def _format(passage: Passage) -> str:
     return f"{passage.citation} " + "\n".join(lines)
 
 
-def _result(index: Index, text: str, shown: list[Passage]) -> Result:
+def _result(index: Indexes, text: str, shown: list[Passage]) -> Result:
     """Add the artifact, and a note on the documents that were not searched."""
     unread = [f"{name} {problem}" for name, problem in index.documents().items() if problem]
     artifact = PassagesArtifact(

@@ -23,6 +23,7 @@ class Description:
     source: Source
     topic: str
     has_find_tables: bool
+    remark: str = ""
     _last: tuple[list[TableSchema], list[str], Described] | None = field(default=None, init=False)
 
     def current(self) -> Described:
@@ -47,7 +48,7 @@ class Description:
             "Find, count or add up records in the user's database with a "
             f"{_DIALECTS[self.source.dialect]} SELECT query. Tables:"
         )
-        return "\n".join((opening, schema, *as_notes(unread))).strip()
+        return "\n".join((opening, schema, *as_notes(unread), self.remark)).strip()
 
 
 def _details(tables: list[TableSchema]) -> dict[str, object]:

@@ -16,8 +16,9 @@ from thinkact.tools.sql.catalog import Database, Rows, TableSchema
 from thinkact.tools.sql.export import export_result
 from thinkact.tools.sql.fetching import read_rows
 from thinkact.tools.sql.files.sheet import FileOptions
-from thinkact.tools.sql.loaded_files import LoadedFiles, ScratchFolder
+from thinkact.tools.sql.loaded_files import LoadedFiles
 from thinkact.tools.sql.parsing import tables_used
+from thinkact.tools.sql.scratch import ScratchFolder
 from thinkact.tools.sql.worker import run_query
 
 
@@ -59,7 +60,8 @@ class DuckDBSource:
                 return
             origins = self._named_database_tables()
             if not are_files_current:
-                self.loaded = self.loaded.updated(self._files, set(map(str.casefold, origins)))
+                taken = {*map(str.casefold, origins), *self._other_names()}
+                self.loaded = self.loaded.updated(self._files, taken)
             if shapes != self._shapes:
                 self._copies = {}
             copied = [TableSchema(name, table.columns) for name, (_, table) in origins.items()]
@@ -83,13 +85,27 @@ class DuckDBSource:
         """A function for a worker, which runs the query on the tables as they are now."""
         with self._lock:
             self.update()
-            used = tables_used(query, [t for t in self.tables if t.name in self._origins])
-            copies = {table.name: self._fresh_copy(table.name, seconds) for table in used}
-            loaded = self.loaded
+            copies, loaded = self._other_folders(query, seconds), self.loaded
         folder = loaded.folder.path if loaded.folder and loaded.tables else None
         paths = {name: copy.path for name, copy in copies.items()}
         with ScratchFolder() as scratch:
             yield partial(storage.select, folder, scratch, paths, query)
+
+    def folders_for(self, query: str, seconds: float) -> dict[str, ScratchFolder]:
+        """Where each table lies that the query uses, for another source that runs it."""
+        with self._lock:
+            folder, used = self.loaded.folder, tables_used(query, [*self.loaded.tables])
+            own = {table.name: folder for table in used if folder}
+            return own | self._other_folders(query, seconds)
+
+    def _other_names(self) -> set[str]:
+        """Further names that no file's table may take."""
+        return set()
+
+    def _other_folders(self, query: str, seconds: float) -> dict[str, ScratchFolder]:
+        """Where each table lies that the query uses, and that is not from this source's files."""
+        used = tables_used(query, [t for t in self.tables if t.name in self._origins])
+        return {table.name: self._fresh_copy(table.name, seconds) for table in used}
 
     def sample(self, table: TableSchema, max_rows: int) -> Sequence[Sequence[object]]:
         if table.name in self._origins:

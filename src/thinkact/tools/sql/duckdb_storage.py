@@ -94,14 +94,14 @@ def select(
     query: str,
     consumer: Consumer[T],
 ) -> T:
-    """Query the files' tables in `folder`, and the copied tables, each in a folder of its own."""
+    """Query the files' tables in `folder`, and each table of `copies` in the folder given."""
     with _connection(folder and folder / _FILE, scratch, read_only=bool(folder)) as duck:
-        for number, (name, copy_folder) in enumerate(copies.items()):
-            catalog, table = f"{CATALOG}_{number}", identifier(name)
-            duck.execute(
-                f"ATTACH {literal(str(copy_folder / _FILE))} AS {catalog} (READ_ONLY);"
-                f"CREATE TEMP VIEW {table} AS FROM {catalog}.main.{table}"
-            )
+        catalogs = {path: f"{CATALOG}_{number}" for number, path in enumerate(copies.values())}
+        for path, catalog in catalogs.items():
+            duck.execute(f"ATTACH {literal(str(path / _FILE))} AS {catalog} (READ_ONLY)")
+        for name, path in copies.items():
+            table = identifier(name)
+            duck.execute(f"CREATE TEMP VIEW {table} AS FROM {catalogs[path]}.main.{table}")
         # It turns a LIMIT into a join, which holds all of those rows in memory.
         duck.execute("SET disabled_optimizers = 'late_materialization'")
         return run_select(duck, query, consumer)

@@ -2,9 +2,7 @@
 
 import logging
 import shutil
-import tempfile
 import time
-import weakref
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,6 +18,7 @@ from thinkact.tools.sql.files.load import advice_on_size
 from thinkact.tools.sql.files.sheet import FileOptions
 from thinkact.tools.sql.folders.combining import combine
 from thinkact.tools.sql.folders.series import Series, find_series
+from thinkact.tools.sql.scratch import ScratchFolder
 from thinkact.tools.sql.worker import OverLimit, run_limited
 
 log = logging.getLogger("thinkact")
@@ -31,20 +30,6 @@ Version = tuple[int, int, int] | None
 
 _LOADING_SECONDS = 600
 _QUIET_SECONDS = 0.25
-
-
-class ScratchFolder:
-    """A scratch folder that lasts as long as anything, such as a running query, refers to it."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="thinkact-")).resolve()
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-    def __enter__(self) -> Path:
-        return self.path
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
 
 
 @dataclass(frozen=True)
@@ -65,6 +50,7 @@ class LoadedFiles:
     tables: Sequence[TableSchema] = ()
     _files: Mapping[Path, _File] = field(default_factory=dict)
     _combined_names: Mapping[Hashable, str] = field(default_factory=dict)
+    load: Callable[..., tuple[list[TableSchema], list[str]]] = storage.load
 
     @property
     def unread(self) -> dict[Path, str]:
@@ -87,7 +73,7 @@ class LoadedFiles:
         if self.folder and self._is_on_disk():
             shutil.copytree(self.folder.path, folder.path, dirs_exist_ok=True)
             files = {p: file for p, file in known.items() if file.version == file_version(p)}
-            _in_worker(_keep_only, folder, _names(files.values()))
+            in_worker(_keep_only, folder, _names(files.values()))
         # The files that were here before choose their names first.
         for path in (path for path in {**known, **dict.fromkeys(paths)} if path not in files):
             others = [file for other, file in (known | files).items() if other != path]
@@ -95,8 +81,8 @@ class LoadedFiles:
             avoided = known[path].names_to_avoid if path in known else frozenset()
             files[path] = self._read(folder, path, in_use | avoided)
             if files[path].problem and storage.has_tables(folder.path):
-                _in_worker(_keep_only, folder, _names(files.values()))  # Such as a first sheet.
-        loaded = LoadedFiles(self.options, folder, (), {path: files[path] for path in paths})
+                in_worker(_keep_only, folder, _names(files.values()))  # Such as a first sheet.
+        loaded = replace(self, folder=folder, _files={path: files[path] for path in paths})
         return loaded._with_combined_tables(folder, taken, self._combined_names)
 
     def _is_on_disk(self) -> bool:
@@ -111,7 +97,7 @@ class LoadedFiles:
                 raise SetupError("it belongs to a journal of threads")
             if file.version and not path.is_file():  # Opening a pipe could block for ever.
                 raise SetupError("it is not an ordinary file")
-            tables, warnings = _in_worker(storage.load, folder, path, self.options, taken)
+            tables, warnings = in_worker(self.load, folder, path, self.options, taken)
             # A file that was read before may be a log, which never lies still.
             is_new = self.folder and not (path in self._files and self._files[path].tables)
             if is_new and _is_being_written(path, file.version):
@@ -134,7 +120,7 @@ class LoadedFiles:
             if series.members[1:] or series.key in earlier:
                 name = earlier.get(series.key) or storage.unique_name(series.name, "all", in_use)
                 try:
-                    combined.append(_in_worker(_combine, folder, replace(series, name=name)))
+                    combined.append(in_worker(_combine, folder, replace(series, name=name)))
                     names[series.key] = name
                 except QueryFailed as error:
                     log.warning(
@@ -146,7 +132,7 @@ class LoadedFiles:
         if len(tables) > 1:
             # The links are only hints, so the tables are of use without them.
             with suppress(OverLimit):
-                tables = _in_worker(storage.link, folder, tables)
+                tables = in_worker(storage.link, folder, tables)
         tables += [table for table in single if table.name in parts]
         # Copies, since links and samples are added to them, and hold only until the next change.
         copies = [replace(t, columns=[replace(column) for column in t.columns]) for t in tables]
@@ -179,7 +165,7 @@ def _names(files: Collection[_File]) -> set[str]:
     return {table.name.casefold() for file in files for table in file.tables}
 
 
-def _in_worker(function: Callable[..., T], folder: ScratchFolder, *arguments: Any) -> T:
+def in_worker(function: Callable[..., T], folder: ScratchFolder, *arguments: Any) -> T:
     with ScratchFolder() as scratch:
         return run_limited(_LOADING_SECONDS, function, folder.path, scratch, *arguments)
 

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 Location: TypeAlias = "Path | URL"
 
-_SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
 def open_database(location: Location) -> Database | None:
     """None for a data file."""
     if isinstance(location, Path):
-        return SqliteFile(location) if _is_sqlite(location) else None
+        return SqliteFile(location) if is_sqlite(location) else None
     from thinkact.tools.sql.databases.mysql import MySQL, is_for_pymysql
     from thinkact.tools.sql.databases.postgres import Postgres
     from thinkact.tools.sql.databases.sqlalchemy_database import SQLAlchemyDatabase
@@ -97,20 +97,20 @@ def files_in(folder: Path) -> list[Path]:
         path
         for path in listing(folder)
         # Excel leaves a lock file named ~$… beside each open workbook.
-        if path.suffix.lower() in SUFFIXES + _SQLITE_SUFFIXES
+        if path.suffix.lower() in SUFFIXES + SQLITE_SUFFIXES
         and not path.name.startswith(("~$", "."))
         and not is_journal_file(path)
     ]
 
 
-def _is_sqlite(path: Path) -> bool:
+def is_sqlite(path: Path) -> bool:
     if not path.is_file():
         raise SetupError(f"{path} is not an ordinary file. Save its data to a file first.")
     try:
         with path.open("rb") as file:
             return (
                 file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
-                or path.suffix.lower() in _SQLITE_SUFFIXES
+                or path.suffix.lower() in SQLITE_SUFFIXES
             )
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None

@@ -34,7 +34,7 @@ def report_on(locations: Sequence[str], options: FileOptions) -> dict[str, Any]:
     read = [_source(place, found, source.unread.get(place)) for place, found in tables.items()]
     return {
         "sources": [*read, *missing],
-        "combined": [_table(table) for table in source.tables if table.parts],
+        "combined": [table_report(table) for table in source.tables if table.parts],
         "warnings": unmatched_layouts(options.layouts, by_file),
     }
 
@@ -45,7 +45,7 @@ def _source(
     return {
         "source": _shown(place),
         "error": error and str(error),
-        "tables": [_table(table) for table in tables],
+        "tables": [table_report(table) for table in tables],
     }
 
 
@@ -55,7 +55,7 @@ def _shown(place: "Location | str") -> str:
     return str(place.relative_to(Path.cwd()) if place.is_relative_to(Path.cwd()) else place)
 
 
-def _table(table: TableSchema) -> dict[str, Any]:
+def table_report(table: TableSchema) -> dict[str, Any]:
     columns = [
         {
             "name": column.name,

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from langchain_core.tools import BaseTool, ToolException
@@ -30,6 +31,16 @@ from thinkact.tools.sql.sources import open_sources
 # The database stops the statement; the tool's own limit only backs that up.
 _SPARE_SECONDS = 60
 _Result = tuple[str, dict[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class SqlSetup:
+    """What the tools were made from, so that they can be made again with a thread's uploads."""
+
+    source: Source
+    locations: Sequence[str | os.PathLike[str]]
+    workdir: str | os.PathLike[str] | None
+    seconds: float = 30
 
 
 def sql_tools(
@@ -61,9 +72,6 @@ def sql_tools(
     source, databases = open_sources(sources, options)
     if not source.tables and not writable:
         raise SetupError("The database has no tables. Check the path or URL given to --data.")
-    is_too_large = describe_all_tables(source) is None
-    tools = [_run_sql(source, Description(source, topic, is_too_large), seconds)]
-    tools += [_find_tables(source)] if is_too_large else []
     if writable and (len(databases) != 1 or len(source.tables) != len(databases[0].tables)):
         raise SetupError("Only one database can be written to, and no data file. Give it alone.")
     if writable and reaches_journal(databases[0]):
@@ -71,9 +79,19 @@ def sql_tools(
             "The database's role can also reach the journal of threads, so it may not write. Give "
             "--data a role with no rights on the journal's tables, or --journal another database."
         )
-    if workdir is not None:
-        tools += saving_tools(source, sources, workdir, seconds)
+    tools = reading_tools(SqlSetup(source, sources, workdir, seconds), topic)
     return [*tools, _write_sql(databases[0], seconds)] if writable else tools
+
+
+def reading_tools(setup: SqlSetup, topic: str, remark: str = "") -> list[BaseTool]:
+    """The tools that query the source, or save a result. `remark` ends `run_sql`'s description."""
+    source, seconds = setup.source, setup.seconds
+    is_too_large = describe_all_tables(source) is None
+    tools = [_run_sql(source, Description(source, topic, is_too_large, remark), seconds)]
+    tools += [_find_tables(source)] if is_too_large else []
+    if setup.workdir is not None:
+        tools += saving_tools(source, setup.locations, setup.workdir, seconds)
+    return list(map(works_on(setup), tools))
 
 
 def _run_sql(source: Source, description: Description, seconds: float) -> BaseTool:

@@ -27,6 +27,8 @@ _BOOLEAN = Parser(
     f"CASE lower({CELL}) WHEN 'true' THEN true WHEN 'false' THEN false "
     "WHEN 'истина' THEN true WHEN 'ложь' THEN false END",
 )
+_DATE_ORDERS = "dates", "day-first or month-first"
+_DECIMAL_MARKS = "decimal", "point or comma"
 
 
 @dataclass
@@ -145,7 +147,7 @@ class TypeInference:
             kind = "DOUBLE" if best.parser.type == "BIGINT" else best.parser.type
             sql = f"CAST(coalesce({best.parser.sql}, {opposite.parser.sql}) AS {kind})"
             return Candidate(Parser(kind, sql, unit=best.parser.unit), parsed, None)
-        fix = "--dates day-first or month-first" if is_date else "--decimal point or comma"
+        fix = self.options.called(*(_DATE_ORDERS if is_date else _DECIMAL_MARKS))
         # Those who separate cells by commas write decimals with a point.
         by_separator = {"point"} if self.sheet.separator == "," else set()
         by_cells = {best.parser.convention} if is_ahead else set()
@@ -156,7 +158,8 @@ class TypeInference:
                 plan.warning = f"{reading}; if wrong, give {fix}"
                 return candidate
         ways = "day or month first" if is_date else "as a fraction or as thousands"
-        plan.doubt = f"is ambiguous: {disputed!r} can be read {ways}. Start again with {fix}"
+        how = "Set" if self.options.is_upload else "Start again with"
+        plan.doubt = f"is ambiguous: {disputed!r} can be read {ways}. {how} {fix}"
         return None
 
     def _guessed_thousands(self, plan: ColumnPlan, value: str, opposite: str) -> str:

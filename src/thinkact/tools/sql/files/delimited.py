@@ -17,7 +17,6 @@ from thinkact.tools.sql.catalog import TableSchema
 from thinkact.tools.sql.files.cell_kinds import cell_kind, filled
 from thinkact.tools.sql.files.csv_records import Records
 from thinkact.tools.sql.files.sheet import (
-    GUESSED_ENCODING,
     MAX_LINE_LENGTH,
     Area,
     BadFile,
@@ -42,7 +41,7 @@ def open_text(path: Path, options: FileOptions, warnings: list[str]) -> Iterator
     elif encoding is None:
         raise BadFile("it is not text. Give a SQLite, CSV, TSV, Excel, JSON Lines or Parquet file")
     elif not encoding.startswith("utf-8"):
-        warnings.append(GUESSED_ENCODING.format(encoding))
+        warnings.append(options.guessed(encoding))
     try:
         with path.open(encoding=encoding) as file:
             yield file
@@ -50,7 +49,8 @@ def open_text(path: Path, options: FileOptions, warnings: list[str]) -> Iterator
         with path.open(encoding=encoding, errors="replace") as file:
             line = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
         raise BadFile(
-            f"line {line} is not valid {encoding}. Mend it, or name the encoding with --encoding"
+            f"line {line} is not valid {encoding}. "
+            f"Mend it, or name the encoding with {options.called('encoding')}"
         ) from None
 
 

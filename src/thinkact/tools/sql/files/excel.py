@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from thinkact.tools.encodings import detect_encoding
 from thinkact.tools.sql.files.grid import Grid, Merge, Workbook, check_size
-from thinkact.tools.sql.files.sheet import GUESSED_ENCODING, BadFile, FileOptions
+from thinkact.tools.sql.files.sheet import BadFile, FileOptions
 from thinkact.tools.sql.files.xlsx_details import add_details
 
 _MAX_UNPACKED_BYTES = 1_000_000_000
@@ -100,4 +100,4 @@ def _decode_text(book: Workbook, options: FileOptions) -> None:
     book.grids = {decoded.get(name, name): grid for name, grid in book.grids.items()}
     book.hidden = [decoded.get(name, name) for name in book.hidden]
     if not options.encoding:
-        book.warnings.append(GUESSED_ENCODING.format(encoding))
+        book.warnings.append(options.guessed(encoding))

@@ -18,7 +18,6 @@ CATALOG = "loaded_data"
 """DuckDB's name for the database that holds the tables."""
 _MAX_COLUMNS = 2000
 MAX_LINE_LENGTH = 8_000_000
-GUESSED_ENCODING = "read as {}, a guess; if its letters look wrong, give --encoding"
 Row = Sequence[str]
 RowsFrom = Callable[[int], Iterator[Sequence[Any]]]
 """Gives a file's rows, from the one with this index on. An empty cell is ''."""
@@ -47,6 +46,18 @@ class FileOptions:
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
     layouts: tuple[Layout, ...] = ()
+    is_upload: bool = False
+    """Whoever uploads a file states these beside the file, and has no flags."""
+
+    def called(self, option: str, values: str = "") -> str:
+        """An option's name in a message that asks for it."""
+        if self.is_upload:
+            return f"the file's {option} option" + (f" ({values})" if values else "")
+        return f"--{option} {values}".rstrip()
+
+    def guessed(self, encoding: str) -> str:
+        fix = self.called("encoding")
+        return f"read as {encoding}, a guess; if its letters look wrong, give {fix}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from thinkact.text import counted, one_line
 from thinkact.tools.sql.catalog import Column, Reading, TableSchema, identifier
 from thinkact.tools.sql.files.parsers import literal
-from thinkact.tools.sql.files.sheet import CATALOG, distinct_names
+from thinkact.tools.sql.files.sheet import distinct_names
 from thinkact.tools.sql.folders.periods import split_period
 from thinkact.tools.sql.folders.series import Member, Series
 
@@ -46,7 +46,8 @@ def combine(duck: DuckDBPyConnection, series: Series) -> TableSchema:
 
 
 def _sql(member: Member) -> str:
-    return f"{CATALOG}.main.{identifier(member.table.name)}"
+    # No catalog, since a thread with uploads attaches this one under another name.
+    return f"main.{identifier(member.table.name)}"
 
 
 def _with_values(duck: DuckDBPyConnection, members: Sequence[Member], by_file: _ByFile) -> _ByFile:

@@ -30,7 +30,7 @@ class WatchedSource:
         self._listed: object = None
         self._files: list[Path] = []
         self._duckdb = DuckDBSource([], [], options)
-        self._engine: Source = self._duckdb
+        self.engine: Source = self._duckdb
         self._unopened: dict[Location, SetupError] = {}
         self.databases = dict(opened)
         self.unread: dict[Location, SetupError] = {}
@@ -42,7 +42,7 @@ class WatchedSource:
         return {p: self._duckdb.loaded.tables_of(self._working_folder / p) for p in self._files}
 
     def tables_of(self, database: Database) -> list[TableSchema]:
-        return self._duckdb.tables_of(database) if self._engine is self._duckdb else self.tables
+        return self._duckdb.tables_of(database) if self.engine is self._duckdb else self.tables
 
     def update(self) -> None:
         """Bring `tables` up to date, and warn of each file that has turned out unreadable."""
@@ -63,14 +63,14 @@ class WatchedSource:
 
     def read(self, query: str, max_rows: int, seconds: float) -> Rows:
         self.update()
-        return self._engine.read(query, max_rows, seconds)
+        return self.engine.read(query, max_rows, seconds)
 
     def export(self, query: str, path: Path, seconds: float) -> int:
         self.update()
-        return self._engine.export(query, path, seconds)
+        return self.engine.export(query, path, seconds)
 
     def sample(self, table: TableSchema, max_rows: int) -> Sequence[Sequence[Any]]:
-        return self._engine.sample(table, max_rows)
+        return self.engine.sample(table, max_rows)
 
     def _update(self) -> None:
         in_folders = (path for folder in self._folders.values() for path in listing(folder))
@@ -78,7 +78,7 @@ class WatchedSource:
             self._open_all()
             self._listed = listed
         self._duckdb.update()
-        self.dialect, self.tables = self._engine.dialect, self._engine.tables
+        self.dialect, self.tables = self.engine.dialect, self.engine.tables
         causes = self._duckdb.loaded.unread
         self.unread = self._unopened | {
             path: SetupError(f"Cannot read {path}: {cause}.")
@@ -111,4 +111,4 @@ class WatchedSource:
         alone = None if files else as_source([*databases.values()])
         self._duckdb.use([*files], [] if alone else [*databases.values()])
         self._files, self.databases = [*files.values()], databases
-        self._engine = alone or self._duckdb
+        self.engine = alone or self._duckdb
