@@ -11,7 +11,15 @@ import typer
 
 from thinkact.cli import approvals
 from thinkact.cli.errors import EXIT_CODES, INTERRUPTED, report_errors
-from thinkact.cli.options import Flags, Json, ThreadArgument, ThreadOption, in_panel, with_settings
+from thinkact.cli.options import (
+    Flags,
+    Json,
+    ThreadArgument,
+    ThreadOption,
+    in_panel,
+    refuse_agent_options,
+    with_settings,
+)
 from thinkact.errors import DecisionError
 
 if TYPE_CHECKING:
@@ -115,7 +123,8 @@ def fork(
         parsed = None if arguments is None else approvals.parse_arguments(arguments)
         runner.fork(source, at, message=message, result=result, arguments=parsed, call_id=call)
         display.write(f"Forked {source} as {runner.thread}.")
-        effects = [entry.summary() for entry in runner.journal.ledger.happened(runner.thread)]
+        entries = runner.journal.ledger.happened(runner.thread)
+        effects = [entry.summary() for entry in entries if entry.was_run]
         for effect in effects:
             label = "Already done" if effect["status"] == "done" else "May have been done"
             text = approvals.call_text(effect["tool"], effect["arguments"])
@@ -144,15 +153,20 @@ def _open_runner(
     with report_errors(as_json, thread):
         from thinkact.cli.display import Display
         from thinkact.journal.saver import open_journal
+        from thinkact.runs.build import load_agent
         from thinkact.runs.runner import Runner, new_thread_id
         from thinkact.runs.settings import Settings
 
         settings = Settings.load(flags)
         display = Display(sys.stderr, as_json=as_json, journal=flags["journal"])
         with open_journal(settings.journal_location) as journal, display.capture_output():
-            if settings_of:
-                settings = Settings.load(flags, journal.threads.settings(settings_of))
-            yield Runner(settings, journal, thread or new_thread_id(), display.show), display
+            if stored := journal.threads.settings(settings_of) if settings_of else {}:
+                settings = Settings.load(flags, stored)
+            runner = Runner(settings, journal, thread or new_thread_id(), display.show)
+            if own_agent := stored.get("agent"):  # From `thinkact mcp --agent`.
+                refuse_agent_options(flags, but=("yes", "auto"))
+                runner.agent, runner.stores_settings = load_agent(own_agent, journal), False
+            yield runner, display
 
 
 def _run_and_ask(

@@ -67,6 +67,8 @@ class LedgerEntry:
     """The arguments as the model or an editing person wrote them. Format 1 did not store them."""
     is_edited: bool = False
     files: list[FileUse] = field(default_factory=list)
+    why: str | None = None
+    """For a person: why it may be a repeat, though no earlier call is the same. Not stored."""
 
     @property
     def is_finished(self) -> bool:
@@ -83,6 +85,11 @@ class LedgerEntry:
     @property
     def may_have_happened(self) -> bool:
         return self.status == "succeeded" or (self.attempts > 0 and self.status != "failed")
+
+    @property
+    def was_run(self) -> bool:
+        """Whether it may have had an effect of its own: a repeat that was called done had none."""
+        return self.attempts > 0 and self.may_have_happened
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -113,6 +120,12 @@ class Ledger(Protocol):
 
     def happened(self, thread: str) -> list[LedgerEntry]:
         """What the thread and its forks did or may have done to the world, oldest first."""
+
+    def version_of_relatives(self, thread: str) -> tuple[float, ...] | None:
+        """A value that changes with the writes of the other threads in a fork's family.
+
+        None if the thread is no fork, or if they have begun no write.
+        """
 
     def check_held(self, thread: str) -> None:
         """Raise LockLost if this run may no longer write to the thread."""

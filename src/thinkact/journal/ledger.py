@@ -29,6 +29,12 @@ _STARTED = f"{_IN_THREAD} e.status = 'started' ORDER BY e.updated"
 _ALIKE = f"{_IN_FAMILY} e.asked IN {{0}} UNION {_IN_FAMILY} e.edited IN {{0}}"
 _OF_CALL_IN_FAMILY = f"{_IN_FAMILY} e.asked = ? AND e.call_id = ? ORDER BY e.updated"
 _NOT_READS = f"{_IN_FAMILY} e.kind != 'read' ORDER BY e.updated"
+_WRITES_OF_RELATIVES = (
+    "SELECT count(*), sum(e.attempts), count(e.body), max(e.updated) "
+    "FROM thinkact_threads t JOIN thinkact_effects e ON e.family = t.family AND e.thread != t.id "
+    "WHERE t.name = ? AND t.origin IS NOT NULL AND e.kind = 'write' AND e.attempts > 0 "
+    "AND e.status != 'failed'"
+)
 _OPEN_ATTEMPT = (
     "SELECT attempts FROM thinkact_effects "
     "WHERE status = 'started' AND thread = ? AND call_id = ? AND asked = ?"
@@ -69,6 +75,11 @@ class SqlLedger:
     def happened(self, thread: str) -> list[LedgerEntry]:
         """What the thread and its forks did or may have done to the world, oldest first."""
         return [entry for entry in self._read(_NOT_READS, thread) if entry.may_have_happened]
+
+    def version_of_relatives(self, thread: str) -> tuple[float, ...] | None:
+        with self._database.reading_directly() as sql:
+            [version] = sql.rows(_WRITES_OF_RELATIVES, thread)
+        return tuple(version) if version[0] else None
 
     def check_held(self, thread: str) -> None:
         with self._locks.writing(thread):

@@ -41,6 +41,9 @@ class MemoryLedger:
     def happened(self, thread: str) -> list[LedgerEntry]:
         return [e for e in self._entries(thread) if e.kind != "read" and e.may_have_happened]
 
+    def version_of_relatives(self, thread: str) -> tuple[float, ...] | None:
+        return None
+
     def check_held(self, thread: str) -> None:
         """A lock in this process cannot be lost."""
 

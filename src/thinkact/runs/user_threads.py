@@ -39,6 +39,8 @@ class UserThreads:
     user: str | None = None
     """None on a server without keys, whose one user owns the whole journal."""
     idempotency_key: str | None = None
+    worker_name: str | None = None
+    """If given, only a `Worker` of this name runs what is accepted here."""
 
     def with_key(self, idempotency_key: str | None) -> "UserThreads":
         return replace(self, idempotency_key=idempotency_key)
@@ -79,7 +81,8 @@ class UserThreads:
 
     def effects(self, thread: str) -> list[dict[str, Any]]:
         """What the thread and its forks did, or may have done, to the world."""
-        effects = [entry.summary() for entry in self.journal.ledger.happened(self.prefix + thread)]
+        entries = self.journal.ledger.happened(self.prefix + thread)
+        effects = [entry.summary() for entry in entries if entry.was_run]
         for effect in effects:
             effect["thread"] = effect["thread"] and effect["thread"].removeprefix(self.prefix)
         return effects
@@ -206,6 +209,8 @@ class UserThreads:
             # Queued messages must not keep out the decision that they wait for.
             self._check_max_runs(open_for_user - len(open_in_thread) if acts_on else open_for_user)
 
+        if self.worker_name:
+            work = work | {"worker": self.worker_name}
         request = self.journal.requests.add(
             self.prefix + thread, work, self._key, fingerprint, self.prefix, check, attempt
         )

@@ -59,16 +59,17 @@ def question(entry: LedgerEntry, reason: Reason, sources: Sequence[Source] = ())
     """
     value = {"call_id": entry.call_id, "tool": entry.tool, "arguments": entry.arguments}
     files = {"files": deepcopy(entry.files)} if entry.files else {}
+    why = {"why": entry.why} if entry.why and reason == "repeat" else {}
     question_id = fingerprint(
         entry.thread, entry.call_id, entry.run_fingerprint, reason, entry.attempts, *entry.files
     )
-    return Interrupt({**value, "reason": reason, "sources": list(sources), **files}, question_id)
+    details = {"reason": reason, **why, "sources": list(sources), **files}
+    return Interrupt(value | details, question_id)
 
 
 def is_question(pending: Interrupt) -> bool:
-    return (
-        isinstance(pending.value, dict) and pending.value.keys() - {"sources", "files"} == _FIELDS
-    )
+    optional = {"sources", "files", "why"}
+    return isinstance(pending.value, dict) and pending.value.keys() - optional == _FIELDS
 
 
 def is_decision(answer: Any) -> bool:

@@ -43,6 +43,7 @@ from thinkact.tool_calls.declaration import (
 )
 from thinkact.tool_calls.execution import Attempt, Handler
 from thinkact.tool_calls.files import CallFiles, attached
+from thinkact.tool_calls.fork_writes import why_fork_must_ask
 from thinkact.tool_calls.outcomes import messages_in, outcome_of
 from thinkact.tool_calls.repeats import RUN, Verdict
 from thinkact.tool_calls.results import TEXTS, result_for
@@ -164,7 +165,8 @@ class ToolCallExecution:
             # A program's calls are judged one by one.
             writes = None if program_tools_of(tool) else writing_names(tool)
             inner = current_context().inner_call
-            may_repeat = bool(inner and inner.may_repeat)
+            entry.why = why_fork_must_ask(entry, self.request, self.invocation)
+            may_repeat = bool(entry.why or (inner and inner.may_repeat))
             if may_repeat or (writes and repeats.was_used_in_earlier_round(writes, messages)):
                 verdict = Verdict(ask="repeat")
             elif needs_approval:
