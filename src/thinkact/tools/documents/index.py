@@ -16,7 +16,8 @@ from thinkact.errors import SetupError
 from thinkact.journal.files import journal_file_test
 from thinkact.tools.documents.folder import list_documents, read_chunks
 from thinkact.tools.extract import Unreadable
-from thinkact.tools.text_search import Passage, index_terms
+from thinkact.tools.text_search import Passage
+from thinkact.words import index_terms
 
 T = TypeVar("T")
 

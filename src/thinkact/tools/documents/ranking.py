@@ -3,7 +3,8 @@
 from pathlib import PurePosixPath
 
 from thinkact.tools.documents.index import Index
-from thinkact.tools.text_search import Passage, index_terms, query_terms
+from thinkact.tools.text_search import Passage, query_terms
+from thinkact.words import index_terms
 
 _MAX_CANDIDATES = 300
 # As shares of the best score. A passage below the minimum is noise.

@@ -17,7 +17,8 @@ from thinkact.tools.artifacts import PassagesArtifact
 from thinkact.tools.documents.index import INDEXING_SECONDS, index_path
 from thinkact.tools.documents.indexes import IndexedFolder, Indexes, with_indexes
 from thinkact.tools.extras import require_extra
-from thinkact.tools.text_search import MAX_QUERY_CHARS, Passage, look_up, normalize, query_terms
+from thinkact.tools.text_search import MAX_QUERY_CHARS, Passage, look_up, query_terms
+from thinkact.words import normalize
 
 _MAX_PASSAGES_SHOWN = 3
 _MAX_PASSAGES_SCANNED = 2000
