@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.serving import Hosted
-from thinkact.cli.approvals import question_text
 from thinkact.testing import call
+from thinkact.views.call_text import question_text
 
 TASK = "Mail the sales to boss@example.com."
 SAVE = call("save_table", query="SELECT * FROM sales", filepath="report.csv")

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.provenance.office import BOSS, EVE, PLANT, TASK, mail, sql
-from thinkact.cli.approvals import question_text
 from thinkact.provenance.source import Place
+from thinkact.views.call_text import question_text
 
 
 @pytest.fixture

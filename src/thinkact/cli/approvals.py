@@ -6,73 +6,20 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from thinkact.errors import SetupError
-from thinkact.journal.contract import FileUse
-from thinkact.provenance.source import Source, grouped
-from thinkact.text import one_line, printable_json
+from thinkact.text import printable_json
+from thinkact.views.call_text import call_text as call_text
+from thinkact.views.call_text import program_text as program_text
+from thinkact.views.call_text import question_text
 
-# By the reason for which a call waits: what is said of it, the prompt, and the words it takes.
+# By the reason for which a call waits: the prompt, and the words it takes.
 _QUESTIONS = {
-    "approval": ("needs approval", "Run it? [y]es, [n]o, [e]dit, [l]ater: ", ("yes", "no", "edit")),
+    "approval": ("Run it? [y]es, [n]o, [e]dit, [l]ater: ", ("yes", "no", "edit")),
     "unknown_outcome": (
-        "may or may not have taken effect",
         "Check, then say: it is [d]one, [r]etry it, [s]kip it, [l]ater: ",
         ("done", "retry", "skip"),
     ),
-    "repeat": ("has been made before", "Run it again? [y]es, [n]o, [l]ater: ", ("yes", "no")),
+    "repeat": ("Run it again? [y]es, [n]o, [l]ater: ", ("yes", "no")),
 }
-
-
-def call_text(tool: str, arguments: dict[str, Any]) -> str:
-    listed = ", ".join(f"{name}={printable_json(value)}" for name, value in arguments.items())
-    return f"{tool}({listed})"
-
-
-def program_text(tool: str, arguments: dict[str, Any]) -> str | None:
-    """The code of a call of `run_python`, with the line numbers that its errors refer to."""
-    code = arguments.get("code")
-    if tool != "run_python" or not isinstance(code, str) or len(arguments) > 1:
-        return None
-    lines = code.rstrip().split("\n")
-    return "\n".join(f"{number:>3} | {line}" for number, line in enumerate(lines, 1))
-
-
-def question_text(question: dict[str, Any]) -> str:
-    """Describe a waiting call. It is never shortened, since this is what a person agrees to."""
-    why = [one_line(question["why"], 1000)] if "why" in question else []
-    problem = "may repeat an earlier write" if why else _QUESTIONS[question["reason"]][0]
-    lines = (f"  {name}: {printable_json(value)}" for name, value in question["arguments"].items())
-    program = program_text(question["tool"], question["arguments"])
-    heading = f"The call {question['call_id']} of {question['tool']} {problem}:"
-    files = _file_lines(question.get("files", []))
-    sources = _source_lines(question["sources"])
-    return "\n".join((heading, *([program] if program else lines), *why, *files, *sources))
-
-
-def file_text(file: FileUse) -> str:
-    path = printable_json(file["path"])
-    content = f"{file['bytes'] or 0:,} bytes, SHA-256 {(file['sha256'] or '')[:12]}"
-    return {
-        "attach": f"attaches {path} ({content})",
-        "create": f"creates {path}",
-        "overwrite": f"overwrites {path}, whose content will be lost ({content})",
-    }[file["use"]]
-
-
-def _file_lines(files: list[FileUse]) -> Iterator[str]:
-    if files:
-        yield "Files:"
-    for file in files:
-        yield f"{'!' if file['use'] == 'overwrite' else ' '} {file_text(file)}"
-
-
-def _source_lines(sources: list[Source]) -> Iterator[str]:
-    if sources:
-        yield "Where its values came from:"
-    for source, values in grouped(sources):
-        # Each on one line, so that a value or a file's name cannot pose as another entry.
-        listed, where = ", ".join(map(printable_json, values)), one_line(source["where"])
-        mark, verdict = ("!", " (doubtful)") if source["doubtful"] else (" ", "")
-        yield f"{mark} {one_line(source['argument'])} {listed}: {where}{verdict}"
 
 
 def decisions_from_flags(
@@ -185,7 +132,7 @@ def ask_decision(
     """Show a waiting call, and ask until there is a valid answer. None leaves the call waiting."""
     discard_typed_keys()
     write(question_text(question), "yellow")
-    _, prompt, words = _QUESTIONS[question["reason"]]
+    prompt, words = _QUESTIONS[question["reason"]]
     while True:
         try:
             typed = line_editor()(prompt).strip().lower()

@@ -12,11 +12,11 @@ from thinkact.cli.approvals import (
     ask_rejection,
     discard_typed_keys,
     line_editor,
-    question_text,
 )
 from thinkact.cli.batch_table import Rows, rows_text
 from thinkact.errors import DecisionError, SetupError
 from thinkact.text import printable_json
+from thinkact.views.call_text import question_text
 
 Decision = dict[str, Any]
 

@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from thinkact.cli.approvals import file_text
 from thinkact.provenance.source import Source, grouped
 from thinkact.text import counted, one_line, printable_json
+from thinkact.views.call_text import file_text
 
 Rows = Mapping[int, dict[str, Any]]
 """The questions about waiting calls, by the number of their row."""

@@ -13,7 +13,6 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from rich.console import Console
 
 from thinkact.attachments import attachments_in
-from thinkact.cli.approvals import call_text, program_text, question_text
 from thinkact.cli.batch_table import Rows, batch_lines
 from thinkact.cli.errors import print_error
 from thinkact.cli.options import journal_flag
@@ -22,6 +21,7 @@ from thinkact.models.tool_calling.replies import thought_of
 from thinkact.runs.result import Result
 from thinkact.text import printable, printable_json, shorten
 from thinkact.tool_calls.outputs import outputs_of
+from thinkact.views.call_text import call_text, program_text, question_text
 
 _MAX_CHARS, _MAX_LINES = 600, 12
 _THOUGHT, _TEXT = "Thought", ""  # The labels of a reply's two streams.
