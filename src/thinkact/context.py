@@ -83,6 +83,8 @@ class RunContext:
     meter: Meter | None = None
     default_system_prompt: str | None = None
     """The system prompt, if it is thinkact's own."""
+    memories: Sequence[str] = ()
+    """The user's memories that the system prompt quotes."""
     final_instruction: BaseMessage | None = None
     """Set once the run must stop. It asks the model to sum up."""
     prompt_info: PromptInfo | None = None

@@ -83,6 +83,8 @@ DROPS_EARLIER_THOUGHTS = Key[bool]("drops_earlier_thoughts")
 """The provider refused the signed thoughts before this reply, so they are not sent again."""
 CONDITION = Key[dict[str, Any]]("condition")
 """The condition that the guided loop found in the request: the fields of `Condition`."""
+MEMORIES = Key[list[str]]("memories")
+"""On a run's first reply: the user's memories that the model is shown throughout that run."""
 THOUGHT = Key[str]("reasoning_content", "additional_kwargs")
 ECHO = Key[dict[str, Any]]("echo", "additional_kwargs")
 """Fields of the provider's reply that it wants sent back."""

@@ -1,24 +1,18 @@
-"""What the search tools share: words, sentences and keywords in English, Russian and Chinese."""
+"""What the search tools share: queries, sentences and keywords in English, Russian and Chinese."""
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from langchain_core.tools import ToolException
+
+from thinkact.words import index_terms, key_terms, normalize
 
 _MAX_SENTENCE_CHARS = 500
 MAX_QUERY_CHARS = 1000
 _MATCHES_PER_PAGE = 4
 
-# Scripts that put no spaces between words: Han and kana.
-_UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002fa1f"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
-_GAP = re.compile(rf"(?<=[{_UNSPACED}])(?:[ \t]|[ \t]?\n)(?=[{_UNSPACED}])")
-# Accents, stress marks and invisible joiners. The breve of й makes another letter.
-_IGNORED = re.compile("(?<!и)\u0306|[\u0300-\u0305\u0307-\u036f\u00ad\u200b-\u200d\u2060\ufeff]")
 _SENTENCE_END = re.compile(
     r"(?<=[.!?…])(?<!\b\w\.)(?<!\b(?:Mr|Ms|Dr|St|No|vs|ул|им)\.)(?<!\bMrs\.)"
     r"[\"'»”)]*\s+(?![\sa-zа-яё])"
@@ -27,13 +21,6 @@ _SENTENCE_END = re.compile(
 )
 # A longer row is a frame round prose.
 TABLE = re.compile(r"((?:^.{1,2000}\|[ \t]*(?:\n|\Z)){2,})", re.MULTILINE)
-_STOP_WORD_LIST = """
-a about an and are as at be by can did do does for from how i in is it many me much my of on or our
-s that the this to was we were what when where which who why with you
-а в во где для до за и из к как какая какие какой когда кто ли мне на о об от по с сколько у что это
-的 了 是 在 吗 呢 和 有 什 么 哪 多 少 谁 我 什么 多少
-"""
-_STOP_WORDS = frozenset(_STOP_WORD_LIST.split())
 
 
 class Passage(NamedTuple):
@@ -58,41 +45,12 @@ def clean_query(text: str, what: str) -> str:
     return " ".join(text.split())
 
 
-def normalize(text: str) -> str:
-    """Remove the differences that a reader overlooks: case, accents, width and spacing."""
-    if text.isascii():
-        return " ".join(text.lower().split())
-    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return " ".join(_GAP.sub("", unicodedata.normalize("NFC", bare)).split())
-
-
-def index_terms(text: str) -> list[str]:
-    """Split `text` into search terms: word stems, and Chinese characters alone and in pairs."""
-    return _stems(_words(text))
-
-
 def query_terms(query: str) -> list[str]:
     if len(query) > MAX_QUERY_CHARS:
         raise ToolException(f"that is over {MAX_QUERY_CHARS} characters. Give a few words.")
-    if not (words := _words(query)):
+    if not (terms := key_terms(query) or list(dict.fromkeys(index_terms(query)))):
         raise ToolException("give a word to look for.")
-    keywords = [word for word in words if word not in _STOP_WORDS]
-    return list(dict.fromkeys(_stems(keywords or words)))
-
-
-def _words(text: str) -> list[str]:
-    words: list[str] = []
-    for match in _WORD.finditer(normalize(text)):
-        words += [*match[1], *map("".join, pairwise(match[1]))] if match[1] else [match[0]]
-    return words
-
-
-def _stems(words: list[str]) -> list[str]:
-    from Stemmer import Stemmer
-
-    # Each leaves the other's alphabet alone. Made anew, since threads cannot share one.
-    stems: list[str] = Stemmer("russian", 0).stemWords(Stemmer("english", 0).stemWords(words))
-    return stems
+    return terms
 
 
 def split_sentences(text: str) -> Iterator[str]:

@@ -8,8 +8,9 @@ from langchain_core.tools import BaseTool, ToolException
 
 from thinkact.tool_calls.declaration import tool
 from thinkact.tools.artifacts import WeatherArtifact
-from thinkact.tools.text_search import clean_query, guess_language, normalize
+from thinkact.tools.text_search import clean_query, guess_language
 from thinkact.tools.web.service import TOOL_SECONDS, Service
+from thinkact.words import normalize
 
 _MAX_DAYS = 16
 _CURRENT = "weather_code,temperature_2m,wind_speed_10m,relative_humidity_2m"

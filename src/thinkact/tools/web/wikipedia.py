@@ -16,11 +16,11 @@ from thinkact.tools.text_search import (
     clean_query,
     guess_language,
     look_up,
-    normalize,
     split_sentences,
 )
 from thinkact.tools.web.download import TransientError
 from thinkact.tools.web.service import TOOL_SECONDS, Service
+from thinkact.words import normalize
 
 _OPENING_SENTENCES = 5
 _MAX_OPENING_CHARS = 1200
