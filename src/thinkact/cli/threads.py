@@ -108,7 +108,7 @@ def export(
         details = {
             "settings": saver.threads.settings(thread),
             "messages": messages_to_dict(result.messages),
-            "effects": [entry.summary() for entry in entries if entry.thread == thread],
+            "effects": [e.summary() for e in entries if e.thread == thread and e.was_run],
         }
         print(printable_json(result.as_json() | details))
 
