@@ -1,12 +1,13 @@
-"""`Journal`: a LangGraph checkpointer, with the ledger, the spans and the rest beside it."""
+"""`Journal`: a LangGraph checkpointer and store, with the ledger and the rest beside them."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.store.base import BaseStore, Op, Result
 
 from thinkact.errors import SetupError
 from thinkact.flow import finish_in_thread
@@ -18,6 +19,7 @@ from thinkact.journal.listing import ThreadListing
 from thinkact.journal.requests import RequestStore
 from thinkact.journal.sessions import SessionStore
 from thinkact.journal.spans import SpanStore
+from thinkact.journal.store import JournalStore
 from thinkact.journal.threads import ThreadStore
 from thinkact.journal.uploads import UploadStore
 
@@ -30,7 +32,8 @@ def open_journal(
 ) -> "Journal":
     """Open or create a journal at a path or a postgresql:// URL, for sync and async use.
 
-    A run waits up to `lock_timeout` seconds for a thread that another run holds.
+    It is a LangGraph checkpointer and a LangGraph store: pass it as `checkpointer`, as `store`,
+    or as both. A run waits up to `lock_timeout` seconds for a thread that another run holds.
     """
     return Journal(Database(location), lock_timeout)
 
@@ -38,6 +41,7 @@ def open_journal(
 def _async_version(
     method: Callable[Concatenate["Journal", P], T],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    @wraps(method, assigned=("__doc__",))
     async def awaitable(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         bound: Callable[P, T] = getattr(self, method.__name__)  # A subclass's, if it has one.
         return await finish_in_thread(partial(bound, *args, **kwargs))
@@ -45,8 +49,28 @@ def _async_version(
     return awaitable
 
 
-class Journal(CheckpointSaver):
-    """Its public methods are LangGraph's, and `close`. Its attributes are thinkact's own."""
+def _is_for_store(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """A store's method takes a namespace first, and a checkpointer's a config."""
+    return not isinstance(args[0], Mapping) if args else "namespace" in kwargs
+
+
+def _shared_with_store(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Extend a checkpointer's method to serve as the store's method of the same name too."""
+
+    @wraps(method)
+    def either(self: "Journal", /, *args: Any, **kwargs: Any) -> Any:
+        if _is_for_store(args, kwargs):
+            return getattr(self.store, method.__name__)(*args, **kwargs)
+        return method(self, *args, **kwargs)
+
+    return either
+
+
+class Journal(CheckpointSaver, BaseStore):
+    """Its public methods are LangGraph's, and `close`. Of its attributes, only `store` is public.
+
+    `store` is the store alone, for code that a type checker is to check against `BaseStore`.
+    """
 
     def __init__(self, database: Database, lock_timeout: float) -> None:
         super().__init__(database, lock_timeout)
@@ -55,6 +79,7 @@ class Journal(CheckpointSaver):
         self.listing = ThreadListing(database)
         self.spans = SpanStore(database, self.locks, self.serde)
         self.requests = RequestStore(database, self.locks)
+        self.store = JournalStore(database, self.serde)
         self.sessions = SessionStore(database)
         self.uploads = UploadStore(database, self.locks)
 
@@ -96,8 +121,17 @@ class Journal(CheckpointSaver):
         latest = self.get_tuple({"configurable": {"thread_id": thread}})
         return bool(latest and latest.metadata.get("counters_since_delta_snapshot"))
 
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        return self.store.batch(ops)
+
+    # LangGraph's checkpointer and its store both have these four names, with other arguments.
+    get = _shared_with_store(CheckpointSaver.get)
+    put = _shared_with_store(CheckpointSaver.put)
+    aget: Callable[..., Coroutine[Any, Any, Any]] = _async_version(get)
+    aput: Callable[..., Coroutine[Any, Any, Any]] = _async_version(put)
+
+    abatch = _async_version(batch)
     aget_tuple = _async_version(CheckpointSaver.get_tuple)
-    aput = _async_version(CheckpointSaver.put)
     adelete_thread = _async_version(delete_thread)
     adelete_for_runs = _async_version(delete_for_runs)
     acopy_thread = _async_version(copy_thread)
