@@ -97,6 +97,7 @@ _SETTINGS: dict[str, tuple[Any, Any]] = {
     ),
     "web": (bool, _tools("Web search, pages, Wikipedia and the weather.", None, "--web")),
     "code": (bool, _tools("Let the model write programs that call the tools.", None, "--code")),
+    "memory": (bool, _tools("Remember what the user asks, across threads.", None, "--memory")),
     "searxng": (str, _tools("As --web, searching through this SearXNG server.", "URL")),
     "contact": (str, _tools("Your email address or URL, which Wikipedia asks for.", "ADDRESS")),
     "mcp": (str, _tools("The MCP servers in this mcpServers JSON file.", "FILE")),

@@ -10,6 +10,7 @@ from thinkact.provenance.arguments import Arguments, Value, mentions
 from thinkact.provenance.cache import EvidenceCache
 from thinkact.provenance.destinations import DEFAULT, place_of, public_link
 from thinkact.provenance.evidence import Conversation, Evidence
+from thinkact.provenance.own_words import place_of_memory
 from thinkact.provenance.source import NOWHERE, Place, Source
 from thinkact.provenance.values import figures_in
 
@@ -35,10 +36,14 @@ class TracedCall:
     """The argument that lists the attachments among `files`."""
     freely_named: str | None = None
     """The argument in which the model may make up the name of a new file."""
+    remembers: bool = False
+    """Whether the call stores its `text` as a memory, which later threads' models are shown."""
     cache: EvidenceCache = field(default_factory=EvidenceCache)
 
     def may_run_unasked(self) -> bool:
         """The policy of `approve="auto"`."""
+        if self.remembers:
+            return not self._memory_source["doubtful"]
         if any(file["use"] == "overwrite" for file in self.files):
             return False
         if any(source["doubtful"] for source in self._attachment_sources):
@@ -49,6 +54,8 @@ class TracedCall:
 
     def sources(self) -> list[Source]:
         """The destinations, the attachments, any addresses and URLs mentioned, and the figures."""
+        if self.remembers:
+            return [self._memory_source]
         others = [*self._sorted.contents, *self._sorted.unclear]
         others = [value for value in others if value not in self._destinations]
         mentioned = [value for value in mentions(others) if value not in self._destinations]
@@ -67,6 +74,13 @@ class TracedCall:
     @cached_property
     def _evidence(self) -> Evidence:
         return self.cache.evidence_of(self.conversations)
+
+    @cached_property
+    def _memory_source(self) -> Source:
+        text = str(self.arguments.get("text", ""))
+        is_traced = len(text) <= _MAX_DESTINATION_CHARS
+        place = place_of_memory(text, self._evidence) if is_traced else _UNTRACED
+        return place.as_source("text", text, "destination")
 
     @cached_property
     def _destinations(self) -> dict[Value, None]:

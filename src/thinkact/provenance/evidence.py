@@ -25,6 +25,7 @@ from thinkact.text import in_strings
 
 USER = Place("user", "your message")
 SYSTEM = Place("user", "the system prompt")
+MEMORY = Place("text", "free text in one of your memories")
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,10 @@ class Evidence:
             if isinstance(message, ToolMessage):
                 self._add_result(message, asked.get(message.tool_call_id, ""))
             elif isinstance(message, AIMessage):
+                # A memory may have been approved unread, so it does not count as the user's word.
+                if memories := metadata.MEMORIES.get(message):
+                    self._add_reading(Reading(MEMORY, memories))
+                    self.has_read = True
                 # A reply from outside this thread may tell of anything, as may a provider's tool.
                 is_foreign = not (message.tool_calls or metadata.USAGE.get(message))
                 blocks = [] if isinstance(message.content, str) else message.content_blocks

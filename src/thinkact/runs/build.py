@@ -3,6 +3,7 @@
 import inspect
 import sys
 import traceback
+from functools import partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -13,6 +14,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.store.memory import InMemoryStore
 
 from thinkact import tools as ready_made
 from thinkact.agent import create_agent
@@ -21,11 +23,13 @@ from thinkact.errors import SetupError
 from thinkact.graph import Graph, durable
 from thinkact.journal.saver import Journal
 from thinkact.limits import Limits
+from thinkact.memory.middleware import MemoryMiddleware
 from thinkact.middleware.paging import READ_RESULT
 from thinkact.models.loading import load_model
 from thinkact.patterns import Specialist
 from thinkact.patterns.base import Pattern, pattern_named
 from thinkact.runs.settings import Settings
+from thinkact.runs.uploads.agents import Recipe, agent_from
 from thinkact.text import one_line
 from thinkact.tool_calls.approval import AUTO
 from thinkact.tool_calls.declaration import RUN_PYTHON, as_tool, effects_within, is_agent, kind_of
@@ -37,15 +41,30 @@ def build_agent(
     settings.check_no_secret_is_missing()
     tools = build_tools(settings, task)  # First, since the model can take minutes to fetch.
     pattern = _build_pattern(settings, model)
-    effects = (pair for tool in tools for pair in effects_within(tool).items())
-    writes = [name for name, effect in effects if effect == "write"]
     if settings.auto and any(AUTO in effects_within(tool) for tool in tools):
         raise SetupError("--auto cannot be used with a tool named 'auto'. Rename the tool.")
+    model = model or build_model(settings)
+    assemble = partial(_assemble, settings, journal, model, pattern)
+    return agent_from(Recipe(settings, model, tools, assemble))
+
+
+def _assemble(
+    settings: Settings,
+    journal: Journal | None,
+    model: BaseChatModel,
+    pattern: Pattern,
+    tools: list[BaseTool],
+) -> Graph:
+    """Make the agent. A thread with uploaded files has it made again, with more tools."""
+    effects = (pair for tool in tools for pair in effects_within(tool).items())
+    writes = [name for name, effect in effects if effect == "write"]
     return create_agent(
-        model or build_model(settings),
+        model,
         tools,
         system_prompt=settings.system,
         checkpointer=journal,
+        store=journal.store if journal else InMemoryStore(),
+        middleware=[_memory_without_tools()] if settings.memory else [],
         approve=None if settings.yes else AUTO if settings.auto else writes,
         protocol=settings.protocol,
         pattern=pattern,
@@ -57,6 +76,13 @@ def build_agent(
             context_tokens=settings.context_tokens,
         ),
     )
+
+
+def _memory_without_tools() -> MemoryMiddleware:
+    """`build_tools` lists them, so that --only, --code and specialists treat them as any other."""
+    memory = MemoryMiddleware()
+    memory.tools = []
+    return memory
 
 
 def _build_pattern(settings: Settings, model: BaseChatModel | None) -> Pattern:
@@ -128,6 +154,8 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
     if settings.workdir:
         files = ready_made.file_tools(settings.workdir)
         tools += sorted(files, key=lambda tool: kind_of(tool) != "read")
+    if settings.memory:
+        tools += MemoryMiddleware().tools
     always = [ready_made.calculate, ready_made.current_time]
     if settings.mcp:
         taken = [READ_RESULT, *(tool.name for tool in (*own, *tools, *always))]
@@ -186,11 +214,12 @@ def load_agent(spec: str, journal: Journal | None) -> Graph:
 
 
 def on_journal(found: Any, journal: Journal | None, name: str) -> Graph:
-    """A durable copy of the user's graph, with `journal` as its checkpointer."""
+    """A durable copy of the user's graph, on `journal`. It keeps a store of its own."""
     found = found.compile() if isinstance(found, StateGraph) else found
     if not isinstance(found, CompiledStateGraph) or "messages" not in found.channels:
         raise SetupError(f"{name} is not a graph with `messages`. Make it with create_agent.")
-    return durable(found.copy({"checkpointer": journal}))
+    store = journal.store if journal and found.store is None else found.store
+    return durable(found.copy({"checkpointer": journal, "store": store}))
 
 
 def _import_file(path: Path) -> ModuleType:

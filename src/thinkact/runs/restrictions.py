@@ -55,6 +55,7 @@ _STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     "write_data": _on_in_both,
     "web": _on_in_both,
     "code": _on_in_both,
+    "memory": _on_in_both,
     "max_steps": _lower_limit,
     "max_tokens": _lower_limit,
     "max_cost": _lower_limit,

@@ -87,6 +87,7 @@ class Settings(BaseSettings):
     allow_recipient: StringList = []
     web: bool = False
     code: bool = False
+    memory: bool = False
     searxng: str | None = None
     contact: str | None = None
     docs: str | None = None

@@ -1,0 +1,1 @@
+"""What a user has had the agent remember. Start at `middleware.py`."""
