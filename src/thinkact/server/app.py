@@ -21,6 +21,7 @@ from thinkact.server import (
     pages,
     rest,
     signing_in,
+    uploads,
 )
 from thinkact.server.errors import handle_error
 from thinkact.server.responses import Json
@@ -40,7 +41,7 @@ def create_app(threads: UserThreads, users: Users, settings: Mapping[str, Any] |
     app.state.edges = threads.agent.get_graph().edges
     app.state.downloads = Downloads.of(threads.agent, settings)
     app.state.exports = downloads.ExportQueue()
-    for module in (rest, ag_ui, completions, pages, history_pages, inbox, signing_in):
+    for module in (rest, ag_ui, completions, pages, history_pages, inbox, signing_in, uploads):
         app.include_router(module.router)
     app.include_router(inbox.api_router)
     app.include_router(downloads.listing_router, prefix="/api")
