@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 
 from tests.support.provider import Hangs
 from tests.support.serving import Hosted
-from thinkact.server.security import MAX_BODY_BYTES
+from thinkact.server.body_limits import MAX_BODY_BYTES
 from thinkact.testing import call
 
 ONE, OTHER = ({"Authorization": f"Bearer key-{n}"} for n in (1, 2))

@@ -1,20 +1,28 @@
-"""Checking a request's decisions, and turning them into the values that resume the graph."""
+"""Checking a request's decisions against the questions that wait."""
 
 from collections.abc import Mapping
 from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from langchain_core.tools import BaseTool
+from langgraph.types import Interrupt
+from referencing import Registry
 
 from thinkact.errors import DecisionError
 from thinkact.graph import Graph
 from thinkact.runs.agent_tools import tools_by_name
 from thinkact.runs.errors import Conflict, RefusedDecision
+from thinkact.runs.interrupts import is_graphs_own
 from thinkact.runs.result import Result
+from thinkact.text import one_line
 from thinkact.tool_calls.decisions import read_decision
 
 
 def answers_to(
     result: Result, decisions: Mapping[str, dict[str, Any]], agent: Graph
 ) -> dict[str, Any]:
-    """By interrupt id. A key of `decisions` is the id of a call or of its question."""
+    """By question id. A key of `decisions` is the id of a call or of its question."""
     waiting = {question.value["call_id"]: question for question in result.questions}
     waiting |= {question.id: question for question in result.questions}
     tools, answers = tools_by_name(agent), {}
@@ -27,8 +35,33 @@ def answers_to(
             raise RefusedDecision(f"There are two decisions on the call {call_id}.", call_id)
         decision = {name: value for name, value in decision.items() if name != "question"}
         try:
-            read_decision(decision, question, tools.get(question.value["tool"]))
+            decision = _checked(decision, question, tools.get(question.value["tool"]))
         except DecisionError as error:
             raise RefusedDecision(str(error), call_id) from None
         answers[question.id] = decision
     return answers
+
+
+def _checked(
+    decision: dict[str, Any], question: Interrupt, tool: BaseTool | None
+) -> dict[str, Any]:
+    asked = question.value
+    if not is_graphs_own(question):
+        read_decision(decision, question, tool)
+        return decision
+    is_plain = asked["reason"] == "interrupt"
+    waits = f"The {'interrupt' if is_plain else 'call'} {asked['call_id']} still waits"
+    if decision.get("type") not in asked["choices"]:
+        raise DecisionError(f"{waits}. It takes only the type {' or '.join(asked['choices'])}.")
+    if decision["type"] != "respond":
+        arguments = read_decision(decision, question, tool).arguments
+        return decision | ({"arguments": arguments} if decision["type"] == "edit" else {})
+    if decision.keys() != {"type", "value"}:
+        raise DecisionError(f'{waits}. Answer it with {{"type": "respond", "value": ...}} alone.')
+    schema = asked.get("response_schema", {}) if is_plain else {"type": "string"}
+    # With an empty registry, no `$ref` is fetched.
+    faults = Draft202012Validator(schema, registry=Registry()).iter_errors(decision["value"])
+    if fault := best_match(faults):
+        where = fault.json_path.replace("$", "value", 1)
+        raise DecisionError(f"{waits}, as {where} is not valid: {one_line(fault.message)}.")
+    return decision

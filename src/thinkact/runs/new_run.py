@@ -3,15 +3,29 @@
 import uuid
 from typing import Any
 
+from thinkact.attachments import Attachment
 from thinkact.errors import SetupError
 from thinkact.graph import Graph, limits_of
 from thinkact.message_size import check_messages
+from thinkact.runs.run_context import parse_context
 from thinkact.text import sendable
 
 
 def work_of(messages: list[dict[str, Any]], agent: Graph, context: Any) -> dict[str, Any]:
-    if not messages[-1]["content"].strip():
+    content = messages[-1]["content"]
+    if not (content.strip() if isinstance(content, str) else content):
         raise SetupError("The message is empty. Say what you want done.")
     check_messages(messages, limits_of(agent))
+    parse_context(context, agent)
     messages = [{"id": uuid.uuid4().hex, **sendable(message)} for message in messages]
     return {"messages": messages, "run": messages[-1]["id"], "context": context}
+
+
+def text_in(message: dict[str, Any]) -> str:
+    """The text of a request's message, with each image or file by its name."""
+    if isinstance(content := message["content"], str):
+        return content
+    return "\n".join(
+        block["text"] if block["type"] == "text" else f"[{Attachment.of(block).name}]"
+        for block in content
+    )

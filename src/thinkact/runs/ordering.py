@@ -15,7 +15,7 @@ def waiting_for(result: Result | None, call_ids: Collection[str] | None = None) 
     if not result or result.status != "paused":
         return []
     if not result.questions:
-        return [result.checkpoint or ""]  # The graph's own `interrupt()`.
+        return [result.checkpoint or ""]  # A late result, or an interrupt that is not listed.
     wanted = None if call_ids is None else set(call_ids)
     return [q.id for q in result.questions if wanted is None or q.value["call_id"] in wanted]
 

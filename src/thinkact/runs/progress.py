@@ -16,6 +16,7 @@ from thinkact.journal.requests import Request
 from thinkact.journal.saver import Journal
 from thinkact.limits import Usage
 from thinkact.runs.history import history_json
+from thinkact.runs.new_run import text_in
 from thinkact.runs.ordering import next_request
 from thinkact.runs.result import Result, find_result
 
@@ -33,24 +34,25 @@ class ThreadState:
     open_requests: list[Request]
     updated: float | None = None
     read_seconds: float = 0
-    """Of CPU time. A thread that has paused over thousands of calls is slow to read."""
+    """Of CPU time. A pause over thousands of calls, or a request with photos, is slow to read."""
 
 
 def read_thread_state(journal: Journal, thread: str) -> ThreadState | None:
     # Requests first: one that has ended has left its last checkpoint already.
     requests = journal.requests.open_in(thread)
     ended = journal.requests.last_ended_in(thread)
-    result = find_result(journal, thread)
+    result = find_result(journal, thread, with_interrupts=True)
     if not (result or requests or ended):
-        return None
+        return ThreadState(Result(thread, "new"), []) if journal.uploads.of(thread) else None
     result = result or Result(thread, "failed")
     saved_ids = {message.id for message in result.messages}
     sent = [request.work["messages"][-1] for request in requests if "messages" in request.work]
-    result.queued = {m["id"]: m["content"] for m in sent if m["id"] not in saved_ids}
+    result.queued = {m["id"]: text_in(m) for m in sent if m["id"] not in saved_ids}
     if next_request(requests, result):
         if len(result.queued) == len(requests):
             result.calls, result.usage = [], Usage()
         result = replace(result, status="running", stop_reason=None, answer=None, questions=[])
+        result.structured_response = None
         return ThreadState(result, requests)
     outcome = (ended and ended.outcome) or {}
     if outcome.get("checkpoint", "") == result.checkpoint and result.status != "running":
@@ -58,6 +60,7 @@ def read_thread_state(journal: Journal, thread: str) -> ThreadState | None:
         if result.status != "paused" and (result.error or outcome.get("is_cancelled")):
             result.status, result.answer = "failed" if result.error else "stopped", None
             result.stop_reason = "error" if result.error else "cancelled"
+            result.structured_response = None
     return ThreadState(result, requests)
 
 
@@ -111,9 +114,8 @@ async def follow(journal: Journal, thread: str, after: str = "") -> AsyncIterato
             if thought or text:
                 delta = {"id": draft["id"], "thought": thought, "text": text}
                 yield Event(str(cursor), "delta", delta, result)
-        rest = 0 if state is previous else _REST_PER_READ * state.read_seconds
         previous = state
-        await asyncio.sleep(max(_POLL_SECONDS, rest))
+        await asyncio.sleep(max(_POLL_SECONDS, _REST_PER_READ * state.read_seconds))
 
 
 async def _poll(journal: Journal, thread: str, previous: ThreadState | None) -> ThreadState | None:
@@ -127,12 +129,12 @@ async def _poll(journal: Journal, thread: str, previous: ThreadState | None) -> 
 
 def _refresh(journal: Journal, thread: str, previous: ThreadState | None) -> ThreadState | None:
     """Return `previous` with the latest drafts, or a new state if the thread was written to."""
+    began = time.thread_time()
     updated, requests = journal.listing.updated(thread), journal.requests.open_in(thread)
     # While a request is to run, only a write ends the run. Otherwise the lock's release does.
     if previous and previous.updated == updated and not all(r.is_held for r in requests):
-        previous.open_requests = requests
+        previous.open_requests, previous.read_seconds = requests, time.thread_time() - began
         return previous
-    began = time.thread_time()
     state = read_thread_state(journal, thread)
     return state and replace(state, updated=updated, read_seconds=time.thread_time() - began)
 

@@ -8,13 +8,19 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
 
-from thinkact.compat import error_class_name, pending_interrupts
+from thinkact.compat import (
+    error_class_name,
+    has_next_step,
+    pending_interrupts,
+    written_in_latest_run,
+)
 from thinkact.errors import SetupError
 from thinkact.journal.contract import lease_on
 from thinkact.journal.saver import Journal
 from thinkact.limits import Usage
 from thinkact.metadata import stop_reason_of
 from thinkact.runs.inner_calls import call_json, inner_entries
+from thinkact.runs.json_values import as_json_value
 from thinkact.tool_calls.outcomes import calls_in, open_calls, results_in
 from thinkact.tool_calls.outputs import outputs_of
 
@@ -23,7 +29,7 @@ if TYPE_CHECKING:
 
     from thinkact.models.failures import ModelFailure
 
-Status = Literal["answered", "paused", "stopped", "failed", "running"]
+Status = Literal["answered", "paused", "stopped", "failed", "running", "new"]
 
 _FAILURES = ("invalid_reply", "empty_reply", "refusal")
 _CANCELS = ("Cancelled", "CancelledError", "NodeCancelledError")  # Ours, asyncio's, LangGraph's.
@@ -49,6 +55,8 @@ class Result:
     """Messages that a server has accepted and that are not in the thread yet, by id."""
     inner_results: list[ToolMessage] = field(default_factory=list)
     """Those of the calls of a program that has not ended."""
+    structured_response: Any = None
+    """As JSON, if the latest run has ended with one."""
 
     @property
     def short_ids(self) -> dict[str, str]:
@@ -70,11 +78,13 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         counts = ("model_calls", "input_tokens", "output_tokens")
+        structured = self.structured_response
         return {
             "thread": self.thread,
             "status": self.status,
             "stop_reason": self.stop_reason,
             "answer": self.answer,
+            **({} if structured is None else {"structured_response": structured}),
             "pending": [question.value for question in self.questions],
             "calls": self.calls,
             "usage": {name: getattr(self.usage, name) for name in counts},
@@ -92,22 +102,33 @@ def read_result(journal: Journal, thread: str) -> Result:
     )
 
 
-def find_result(journal: Journal, thread: str) -> Result | None:
+def find_result(journal: Journal, thread: str, *, with_interrupts: bool = False) -> Result | None:
+    """`with_interrupts` adds the graph's own to the questions. Only a server can answer those."""
     is_running = not lease_on(journal.locks, thread) and journal.locks.is_held(thread)
     saved = journal.get_tuple({"configurable": {"thread_id": thread}})
     if saved is None:
         return None
-    messages = _saved_messages(saved)
+    messages = saved_messages(saved)
     result = Result(thread, "running", usage=Usage.in_run(messages), messages=messages)
     result.checkpoint = saved.checkpoint["id"]
     late = [] if is_running else _late_results(journal, thread, saved)
     if not is_running:
         result.questions, is_paused = _find_questions(journal, thread, saved, messages)
+        if is_paused and with_interrupts:
+            from thinkact.runs.interrupts import open_questions  # Slow to import.
+
+            result.questions += open_questions(saved, messages)
         result.has_late_result = bool(late)
         if is_paused or late:
             result.status = "paused"
         elif reason := _stop_reason(saved, messages):
-            result.stop_reason, result.answer = reason, str(messages[-1].text)
+            last = messages[-1]
+            result.stop_reason, result.answer = (
+                reason,
+                "" if last.type == "human" else str(last.text),
+            )
+            structured = written_in_latest_run(saved, "structured_response")
+            result.structured_response = as_json_value(structured)
             result.status = "failed" if reason in _FAILURES else "stopped"
             result.status = "answered" if reason == "answered" else result.status
         else:
@@ -137,7 +158,7 @@ def _late_results(journal: Journal, thread: str, saved: CheckpointTuple) -> list
     return results_in([entry.result for entry in entries])
 
 
-def _saved_messages(saved: CheckpointTuple) -> list[BaseMessage]:
+def saved_messages(saved: CheckpointTuple) -> list[BaseMessage]:
     """The thread's messages, with the results of parallel calls whose step has not ended."""
     values = saved.checkpoint["channel_values"]
     messages = [*_messages_in(values), *_messages_in(values.get(START))]
@@ -186,8 +207,16 @@ def _stop_reason(saved: CheckpointTuple, messages: list[BaseMessage]) -> str | N
     last = messages[-1] if messages else None
     if isinstance(last, AIMessage) and not last.tool_calls:
         return stop_reason_of(last)
-    ends_on_results = isinstance(last, ToolMessage) and not open_calls(messages)
-    return saved.checkpoint["channel_values"].get("stop_reason") if ends_on_results else None
+    if last is None or open_calls(messages):
+        return None
+    stored = saved.checkpoint["channel_values"].get("stop_reason")
+    # Another library's graph stores no reason, and may end on a structured answer's result.
+    has_ended = "stop_reason" not in saved.checkpoint["channel_versions"] and not has_next_step(
+        saved
+    )
+    return (stored if isinstance(last, ToolMessage) else None) or (
+        "answered" if has_ended else None
+    )
 
 
 def _start_of_run(messages: list[BaseMessage]) -> int:

@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk
-from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from thinkact import flow
-from thinkact.context import with_context
+from thinkact.context import current_user, with_context
 from thinkact.errors import FormatChanged, JournalError, ThreadBusy
 from thinkact.flow import finish_in_thread
 from thinkact.graph import Graph
@@ -21,8 +20,12 @@ from thinkact.journal.contract import acquire
 from thinkact.journal.requests import Request
 from thinkact.journal.saver import Journal
 from thinkact.models.tool_calling.replies import thought_of
+from thinkact.runs.graph_input import input_for, resume_values
+from thinkact.runs.interrupts import is_graphs_own
 from thinkact.runs.ordering import next_request
 from thinkact.runs.result import Result, find_result
+from thinkact.runs.run_context import hide_context_in_warnings, parse_context, run_config
+from thinkact.runs.uploads.agents import with_uploads
 from thinkact.text import explain
 
 MAX_ATTEMPTS = 10
@@ -60,6 +63,9 @@ class Worker:
     is_draining: bool = False
     active_runs: dict[str, _ActiveRun] = field(default_factory=dict)
     _is_outdated: bool = False
+
+    def __post_init__(self) -> None:
+        hide_context_in_warnings()
 
     def is_outdated(self) -> bool:
         """Whether the journal's format has changed under this process, which is logged once."""
@@ -113,7 +119,7 @@ class Worker:
             return None
         if not any(r.is_cancelled or r.work.get("worker") == self.name for r in requests):
             return None
-        request = next_request(requests, find_result(self.journal, thread))
+        request = next_request(requests, find_result(self.journal, thread, with_interrupts=True))
         if request is None:
             self.journal.requests.hold(requests)
         return request
@@ -132,11 +138,11 @@ class Worker:
     async def _run(self, request: Request) -> dict[str, Any]:
         if request.is_cancelled:
             return {"is_cancelled": True}
-        graph_input = await finish_in_thread(self._begin, request)
+        await finish_in_thread(self._begin, request)
         if request.work["tries"] > MAX_ATTEMPTS:
             return {"error": f"The run was broken off {MAX_ATTEMPTS} times at one step."}
         run = self.active_runs[request.thread] = _ActiveRun(request)
-        run.task = asyncio.create_task(self._stream(graph_input, run))
+        run.task = asyncio.create_task(self._run_graph(run))
         try:
             await run.task
         except asyncio.CancelledError:
@@ -152,8 +158,8 @@ class Worker:
             del self.active_runs[request.thread]
         return {}
 
-    def _begin(self, request: Request) -> Any:
-        """Count the attempt, and return the graph's input unless a crashed attempt stored it."""
+    def _begin(self, request: Request) -> None:
+        """Count the attempt, and store what the thread's later runs need."""
         before = find_result(self.journal, request.thread) if request.attempts else None
         stored, work = before.messages if before else [], request.work
         tries = work.get("tries", 0) if work.get("reached") == len(stored) else 0
@@ -161,22 +167,32 @@ class Worker:
         self.journal.requests.begin(request)
         if self.settings is not None:
             self.journal.threads.set_settings(request.thread, self.settings)
-        if decisions := work.get("decisions"):
-            return Command(resume=decisions)
-        messages = work.get("messages")
-        if not messages or any(message.id == messages[-1]["id"] for message in stored):
-            return None
-        return {"messages": messages}
+        if work.get("context") is not None:
+            self.journal.threads.set_context(request.thread, work["context"])
 
-    async def _stream(self, graph_input: Any, run: _ActiveRun) -> None:
-        config: RunnableConfig = {"configurable": {"thread_id": run.request.thread}}
-        events: Any = self.agent.astream(graph_input, config, stream_mode="messages")
+    async def _run_graph(self, run: _ActiveRun) -> None:
+        journal, request = self.journal, run.request
+        stored = await finish_in_thread(journal.threads.context, request.thread)
+        context = parse_context(stored, self.agent) if self.agent.context_schema else None
+        await self._stream(await finish_in_thread(input_for, journal, request), context, run)
+        # If a crashed attempt had not used an answer yet, the graph has now asked for it again.
+        if request.attempts and (values := await finish_in_thread(resume_values, journal, request)):
+            await self._stream(Command(resume=values), context, run)
+
+    async def _stream(self, graph_input: Any, context: Any, run: _ActiveRun) -> None:
+        thread = run.request.thread
+        prepared = with_uploads(self.agent, self.journal, thread, graph_input)
+        agent, graph_input = await flow.arun(prepared)
+        config = run_config(thread, current_user())
+        events: Any = agent.astream(graph_input, config, context=context, stream_mode="messages")
         async with aclosing(events):
             async for message, _ in events:
                 if isinstance(message, AIMessageChunk):
                     run.add_chunk(message)
 
     def _end(self, request: Request, outcome: dict[str, Any]) -> Result:
-        result = find_result(self.journal, request.thread) or Result(request.thread, "failed")
+        thread = request.thread
+        result = find_result(self.journal, thread, with_interrupts=True) or Result(thread, "failed")
+        self.journal.threads.set_interrupts(thread, sum(map(is_graphs_own, result.questions)))
         self.journal.requests.end(request, {**outcome, "checkpoint": result.checkpoint})
         return result

@@ -6,19 +6,23 @@ from typing import Any
 
 from ag_ui import core as ag
 from fastapi import APIRouter, Response
+from langchain_core.messages import BaseMessage
 from pydantic import TypeAdapter, ValidationError
 
+from thinkact.attachments import Attachment, attached_blocks, is_attachment
 from thinkact.errors import SetupError
-from thinkact.runs.errors import Conflict
 from thinkact.runs.history import history_json
 from thinkact.runs.progress import settled
 from thinkact.runs.result import Result
 from thinkact.runs.user_threads import UserThreads
+from thinkact.server.ag_ui_input import submit
 from thinkact.server.responses import EVENT_STREAM_ROUTE, event_stream, to_json
-from thinkact.server.schemas import NO_USER_MESSAGE, ThreadId, text_of
+from thinkact.server.schemas import ThreadId
 from thinkact.server.security import IdempotentThreads
 from thinkact.text import sendable
 from thinkact.tool_calls.decisions import CHOICES
+
+_PARTS: dict[str, Any] = {"image": ag.ImagePart, "audio": ag.AudioPart, "video": ag.VideoPart}
 
 router = APIRouter()
 
@@ -34,59 +38,13 @@ def run_agent(threads: IdempotentThreads, body: ag.RunAgentInput) -> Response:
     before = state.result if state else Result(thread, "running")
     threads = threads.with_key(threads.idempotency_key or f"ag-ui {thread} {body.run_id}")
     if not threads.earlier_request():  # A client that asks for a run again only listens.
-        _submit(threads, thread, body, before)
+        submit(threads, thread, body, before)
     events = _events(threads, thread, body.run_id, len(settled(before.messages)))
     return event_stream(_serialize(event) async for event in events)
 
 
 def _serialize(event: ag.BaseEvent) -> str:
     return to_json(event.model_dump(by_alias=True, exclude_none=True, mode="json"))
-
-
-def _submit(threads: UserThreads, thread: str, body: ag.RunAgentInput, before: Result) -> None:
-    new = _new_messages(body, {*before.queued, *(message.id for message in before.messages)})
-    has_message = bool(new) and new[-1]["role"] == "user"
-    # A key serves one request. The message takes it, so a retry adds what a crash left out.
-    deciding = threads.with_key(f"{threads.idempotency_key} decisions") if has_message else threads
-    waiting = {question.id: question.value["call_id"] for question in before.questions}
-    answered = [entry for entry in body.resume or () if entry.interrupt_id in waiting]
-    if not deciding.earlier_request():
-        for entry in body.resume or ():
-            if entry.interrupt_id not in waiting:
-                raise Conflict(f"The interrupt {entry.interrupt_id} is not waiting for an answer.")
-        # The message alone rejects the calls, unless the run must go on for one of them.
-        if answered and not (has_message and all(e.status == "cancelled" for e in answered)):
-            deciding.decide(thread, {waiting[e.interrupt_id]: _decision(e) for e in answered})
-    if has_message:
-        shown = [waiting[entry.interrupt_id] for entry in answered] if body.resume else None
-        threads.start(thread, new, rejects=shown)
-    elif not before.messages and not threads.find(thread):
-        raise SetupError(NO_USER_MESSAGE)
-
-
-def _new_messages(body: ag.RunAgentInput, stored_ids: set[str | None]) -> list[dict[str, str]]:
-    """Those after the last one that is stored. Only a new thread takes the assistant's too."""
-    new: list[dict[str, str]] = []
-    for message in body.model_dump()["messages"]:
-        role = message["role"]
-        if role in ("user", "assistant") and (text := text_of(message.get("content"))):
-            if message["id"] in stored_ids:
-                new.clear()
-            elif role == "user" or not stored_ids:
-                new.append({"id": message["id"], "role": role, "content": text})
-    return new
-
-
-def _decision(entry: ag.ResumeEntry) -> dict[str, Any]:
-    payload = entry.payload if isinstance(entry.payload, dict) else {"approved": entry.payload}
-    if entry.status == "cancelled" or payload.get("approved") is False:
-        return {"type": "reject", "reason": payload.get("reason")}
-    rest = {name: value for name, value in payload.items() if name != "approved"}
-    if payload.get("approved") is True and "type" not in payload:
-        # The rest stays, so that a misspelt edit is refused and does not pass for an approval.
-        edited = rest.pop("editedArgs", None)
-        return rest | ({"type": "edit", "arguments": edited} if edited else {"type": "approve"})
-    return rest
 
 
 async def _events(threads: UserThreads, thread: str, run: str, after: int) -> AsyncIterator[Any]:
@@ -176,13 +134,29 @@ def _final_events(result: Result, thread: str, run: str) -> Iterator[ag.BaseEven
         outcome = ag.RunFinishedInterruptOutcome(interrupts=interrupts)
     elif result.stop_reason == "cancelled":
         outcome = ag.RunFinishedCancelledOutcome()
-    summary = {"status": result.status, "stop_reason": result.stop_reason}
+    summary: dict[str, Any] = {"status": result.status, "stop_reason": result.stop_reason}
+    if result.structured_response is not None:
+        summary["structured_response"] = sendable(result.structured_response)
     yield ag.RunFinishedEvent(thread_id=thread, run_id=run, outcome=outcome, result=summary)
 
 
 def _interrupt(question_id: str, pending: dict[str, Any]) -> ag.Interrupt:
-    choices = {"enum": list(CHOICES[pending["reason"]])}
-    fields = {"type": choices, "arguments": {"type": "object"}, "reason": {"type": "string"}}
+    if pending["reason"] == "interrupt":
+        value = pending["value"]
+        return ag.Interrupt(
+            id=question_id,
+            reason="input_required",
+            message=value if isinstance(value, str) else to_json(value),
+            response_schema=pending.get("response_schema"),
+            metadata=pending,
+        )
+    choices = list(pending.get("choices") or CHOICES[pending["reason"]])
+    fields = {
+        "type": {"enum": choices},
+        "arguments": {"type": "object"},
+        "reason": {"type": "string"},
+    }
+    fields |= {"value": {"type": "string"}} if "respond" in choices else {}
     return ag.Interrupt(
         id=question_id,
         reason="tool_call" if pending["reason"] == "approval" else f"thinkact:{pending['reason']}",
@@ -194,10 +168,13 @@ def _interrupt(question_id: str, pending: dict[str, Any]) -> ag.Interrupt:
 
 
 def _snapshot(result: Result) -> Iterator[Any]:
-    for message in sendable(history_json(result.messages)):
+    for stored, message in zip(
+        result.messages, sendable(history_json(result.messages)), strict=True
+    ):
         common = {"id": message["id"], "content": message["text"]}
         if message["role"] == "user":
-            yield ag.UserMessage(**common)
+            parts = list(_parts(stored)) if attached_blocks(stored) else message["text"]
+            yield ag.UserMessage(id=message["id"], content=parts)
         elif message["role"] == "tool":
             yield ag.ToolMessage(**common, tool_call_id=message["call_id"])
         elif message["role"] == "assistant":
@@ -208,6 +185,18 @@ def _snapshot(result: Result) -> Iterator[Any]:
                 yield ag.AssistantMessage(**common, tool_calls=calls or None)
     for message_id, text in result.queued.items():
         yield ag.UserMessage(id=message_id, content=text)
+
+
+def _parts(message: BaseMessage) -> Iterator[Any]:
+    """A snapshot replaces the client's messages, so it must have their images and files."""
+    for block in sendable(message.content):
+        if not is_attachment(block):
+            yield ag.TextPart(text=block if isinstance(block, str) else block.get("text", ""))
+        elif "base64" in block and "mime_type" in block:
+            source = ag.DataSource(value=block["base64"], mime_type=block["mime_type"])
+            yield _PARTS.get(block["type"], ag.DocumentPart)(source=source)
+        else:
+            yield ag.TextPart(text=f"[{Attachment.of(block)}]")
 
 
 def _tool_call(call: dict[str, Any]) -> ag.ToolCall:

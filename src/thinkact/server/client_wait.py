@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import Any
 
 from fastapi import Request
 
@@ -28,11 +29,11 @@ class ClientWait:
         self._ended = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
 
-    async def start_or_join(self, messages: list[dict[str, str]]) -> str:
+    async def start_or_join(self, messages: list[dict[str, Any]], context: Any) -> str:
         """Return the thread of this request's run."""
         threads, requests = self._threads, self._threads.journal.requests
         if threads.idempotency_key:
-            return await asyncio.to_thread(threads.start, None, messages)
+            return await asyncio.to_thread(threads.start, None, messages, context=context)
         asked = f"{threads.prefix}\n".encode() + await self._request.body()
         count = self._request.headers.get(_RETRY_COUNT)
         closed = asyncio.create_task(self._until_closed())
@@ -43,7 +44,7 @@ class ClientWait:
         )
         if not attempt.says_retry and await asyncio.to_thread(requests.has_client_waiting, attempt):
             await asyncio.sleep(_NOTICE_SECONDS)
-        accepted = await asyncio.to_thread(threads.start_or_join, messages, attempt)
+        accepted = await asyncio.to_thread(threads.start_or_join, messages, attempt, context)
 
         async def record_end() -> None:
             ended = asyncio.create_task(self._ended.wait())

@@ -3,6 +3,8 @@
 A client's retry is no new request: it joins the run that its first try began.
 """
 
+import asyncio
+import logging
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -12,16 +14,22 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 
 from thinkact.errors import SetupError
+from thinkact.runs.new_run import text_in
 from thinkact.runs.progress import Event
 from thinkact.runs.result import Result
+from thinkact.runs.runner import new_thread_id
+from thinkact.runs.user_threads import UserThreads
 from thinkact.server.client_wait import ClientWait
+from thinkact.server.content import read_content
+from thinkact.server.open_webui import answer_task, background_task
 from thinkact.server.responses import Json, error_json, event_stream, to_json
-from thinkact.server.schemas import NO_USER_MESSAGE, ChatRequest, text_of
+from thinkact.server.schemas import NO_USER_MESSAGE, ChatRequest
 from thinkact.server.security import IdempotentThreads, Threads
 
 MODEL = "thinkact"
 
 router = APIRouter(prefix="/v1")
+log = logging.getLogger("thinkact")
 
 
 @router.get("/models")
@@ -32,34 +40,54 @@ def list_models(_: Threads) -> Json:
 
 @router.post("/chat/completions")
 async def complete(threads: IdempotentThreads, body: ChatRequest, request: Request) -> Response:
-    messages = [
-        {"role": message.role.replace("developer", "system"), "content": text}
-        for message in body.messages
-        if (text := text_of(message.content))
-    ]
-    if not messages or messages[-1]["role"] != "user":
-        raise SetupError(NO_USER_MESSAGE)
-    client = ClientWait(request, threads)
-    thread = await client.start_or_join(messages)
+    messages = await asyncio.to_thread(_messages_of, body)
+    if task := background_task(messages, request.headers):
+        log.info("Took a request for Open WebUI's %s, and started no run.", task)
+        answer = answer_task(task, text_in(messages[-1]))
+        thread, events = new_thread_id(), _only(Result(None, "answered", answer=answer))
+    else:
+        client = ClientWait(request, threads)
+        context = body.context if threads.agent.context_schema else None
+        thread = await client.start_or_join(messages, context)
+        events = client.follow(thread, after=str(len(messages)))
     link = f"{request.base_url}threads/{quote(thread)}"
-    events = client.follow(thread, after=str(len(messages)))
     common = {"id": f"chatcmpl-{thread}", "created": int(time.time()), "model": MODEL}
     if body.stream:
         include_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return event_stream(_chunks(events, common, link, include_usage))
+        return event_stream(_chunks(events, common, link, include_usage, threads))
     result = Result(thread, "failed")
     async for event in events:
         result = event.result
     if error := _error(result, link):
         # The client's own retry would start the run again, and with it its effects.
         return error_json(request.url.path, 502, error, {"X-Should-Retry": "false"})
-    message = {"role": "assistant", "content": _final_text(result, link)}
+    message = {"role": "assistant", "content": _final_text(result, link, threads)}
     choices = [{"index": 0, "message": message, "finish_reason": _finish_reason(result)}]
-    return Json(common | {"object": "chat.completion", "choices": choices, "usage": _usage(result)})
+    completion = {"object": "chat.completion", "choices": choices, "usage": _usage(result)}
+    return Json(common | completion | _structured(result))
+
+
+def _messages_of(body: ChatRequest) -> list[dict[str, Any]]:
+    messages = [
+        {"role": message.role.replace("developer", "system"), "content": content}
+        for message in body.messages
+        if (content := read_content(message.content))
+    ]
+    if not messages or messages[-1]["role"] != "user":
+        raise SetupError(NO_USER_MESSAGE)
+    return messages
+
+
+async def _only(result: Result) -> AsyncIterator[Event]:
+    yield Event("", "status", result.as_json(), result)
 
 
 async def _chunks(
-    events: AsyncIterator[Event], common: dict[str, Any], link: str, include_usage: bool
+    events: AsyncIterator[Event],
+    common: dict[str, Any],
+    link: str,
+    include_usage: bool,
+    threads: UserThreads,
 ) -> AsyncIterator[str]:
     common = common | {"object": "chat.completion.chunk"}
 
@@ -78,9 +106,10 @@ async def _chunks(
     if error := _error(result, link):
         yield to_json({"error": {"message": error, "type": "server_error"}})
         return
-    final = _final_text(result, link)
+    final = _final_text(result, link, threads)
     if final.strip() != sent.strip():
         yield chunk(content=final.removeprefix(sent) if final.startswith(sent) else f"\n\n{final}")
+    common |= _structured(result)
     yield chunk(_finish_reason(result))
     if include_usage:
         yield to_json(common | {"choices": [], "usage": _usage(result)})
@@ -93,14 +122,24 @@ def _error(result: Result, link: str) -> str | None:
     return f"{result.error or 'The run was stopped.'} See {link}"
 
 
-def _final_text(result: Result, link: str) -> str:
+def _final_text(result: Result, link: str, threads: UserThreads) -> str:
     if result.status != "paused":
-        return result.answer or ""
-    counts = Counter(question.value["tool"] for question in result.questions)
+        has_text = result.answer and result.messages and result.messages[-1].type == "ai"
+        if result.structured_response is None or has_text:
+            return result.answer or ""
+        return to_json(result.structured_response)
+    asked = [question.value for question in result.questions]
+    counts = Counter(question["tool"] for question in asked if question["tool"])
     named = (tool if count == 1 else f"{tool} ({count:,} calls)" for tool, count in counts.items())
     tools = ", ".join(named) or "the run"
-    is_approval = all(question.value["reason"] == "approval" for question in result.questions)
-    return f"Paused: {tools} needs your {'approval' if is_approval else 'decision'} at {link}"
+    needed = "approval" if all(q["reason"] == "approval" for q in asked) else "decision"
+    whose = "an approver's" if getattr(threads, "approvers", None) else "your"
+    return f"Paused: {tools} needs {whose} {needed} at {link}"
+
+
+def _structured(result: Result) -> dict[str, Any]:
+    structured = result.structured_response
+    return {} if structured is None else {"structured_response": structured}
 
 
 def _finish_reason(result: Result) -> str:

@@ -46,7 +46,7 @@ def list_threads(
 @router.post("/threads", **_ACCEPTED)
 def start_thread(threads: IdempotentThreads, body: schemas.NewRun) -> Json:
     """Start a run on a new thread."""
-    return _latest_run(threads, threads.start(None, [{"role": "user", "content": body.message}]))
+    return _latest_run(threads, threads.start(None, body.as_messages(), context=body.context))
 
 
 @router.get("/threads/{thread}", response_model=schemas.Thread)
@@ -64,19 +64,15 @@ def start_run(
     threads: IdempotentThreads, thread: schemas.NewThreadName, body: schemas.NextRun
 ) -> Json:
     """Start a run, after any that the thread has already. Makes the thread if need be."""
-    messages = [{"role": "user", "content": body.message}]
-    return _latest_run(threads, threads.start(thread, messages, body.rejects))
+    started = threads.start(thread, body.as_messages(), body.rejects, body.context)
+    return _latest_run(threads, started)
 
 
 @router.post("/threads/{thread}/decisions", **_ACCEPTED)
 def decide(threads: IdempotentThreads, thread: ThreadName, body: schemas.Decisions) -> Json:
     """Decide on waiting calls, and go on. If one decision is refused, none is applied."""
-    decisions = body.model_dump(exclude_none=True)["decisions"]
-    for decision in decisions.values():
-        if body.reason and decision["type"] == "reject":
-            decision.setdefault("reason", body.reason)
     try:
-        return _latest_run(threads, threads.decide(thread, decisions))
+        return _latest_run(threads, threads.decide(thread, body.as_given()))
     except RefusedDecision as error:
         return Json({"detail": str(error), "call_id": error.call_id}, 422)
 

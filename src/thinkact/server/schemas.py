@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Query
 from pydantic import BaseModel, Field
 
-from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse
 from thinkact.provenance.source import Source
 from thinkact.runs.result import Status
+from thinkact.server.content import read_content
 
-NO_USER_MESSAGE = "The last of `messages` must be the user's, and have text."
+NO_USER_MESSAGE = "The last of `messages` must be the user's, and not be empty."
 # A browser would fold an id made only of points into the path around it.
 _THREAD_ID = r"^\.*[^/.\x00-\x1f][^/\x00-\x1f]*$"
 ThreadId = Annotated[str, Field(max_length=200, pattern=_THREAD_ID)]
@@ -27,7 +27,15 @@ class _Strict(BaseModel, extra="forbid"):
 
 
 class NewRun(_Strict):
-    message: str = Field(min_length=1)
+    message: Annotated[str, Field(min_length=1)] | list[dict[str, Any]] = Field(
+        description="Text, or content blocks in LangChain's or OpenAI's form."
+    )
+    context: dict[str, Any] | None = Field(
+        None, description="For the graph's `context_schema`. Default: the thread's last one."
+    )
+
+    def as_messages(self) -> list[dict[str, Any]]:
+        return [{"role": "user", "content": read_content(self.message)}]
 
 
 class NextRun(NewRun):
@@ -39,10 +47,11 @@ class NextRun(NewRun):
 
 
 class Decision(_Strict):
-    type: Literal["approve", "edit", "reject", "done", "retry"]
+    type: Literal["approve", "edit", "reject", "done", "retry", "respond"]
     arguments: dict[str, Any] | None = Field(None, description="All of them, for an edit.")
     reason: str | None = Field(None, description="For the model.")
     result: str | None = Field(None, description="What a call that is done gave.")
+    value: Any = Field(None, description="To respond: an interrupt's answer, or a call's result.")
     question: str | None = Field(None, description="Binds it to one entry of the inbox.")
 
 
@@ -51,6 +60,17 @@ class Decisions(_Strict):
         min_length=1, description="By call id, or by `question`, which binds them to it."
     )
     reason: str | None = Field(None, description="For each rejection that gives none.")
+
+    def as_given(self) -> dict[str, dict[str, Any]]:
+        """The decisions without their empty fields. A response's `value` may be null."""
+        decisions = {}
+        for key, decision in self.decisions.items():
+            fields = decisions[key] = decision.model_dump(exclude_none=True)
+            if decision.type == "respond" and "value" in decision.model_fields_set:
+                fields["value"] = decision.value
+            if decision.type == "reject" and self.reason:
+                fields.setdefault("reason", self.reason)
+        return decisions
 
 
 class NewFork(_Strict):
@@ -66,7 +86,11 @@ class Pending(BaseModel):
     call_id: str
     tool: str
     arguments: dict[str, Any]
-    reason: Literal["approval", "unknown_outcome", "repeat"]
+    reason: Literal["approval", "unknown_outcome", "repeat", "interrupt"]
+    choices: list[str] | None = Field(None, description="What the graph's own interrupt takes.")
+    description: str | None = Field(None, description="That of HumanInTheLoopMiddleware.")
+    value: Any = Field(None, description="What was passed to `interrupt()`.")
+    response_schema: dict[str, Any] | None = None
     why: str | None = Field(None, description="Why a call in a fork may be a repeat.")
     sources: list[Source] = Field([], description="Where each destination and figure came from.")
     files: list[FileUse] = Field([], description="What it attaches, creates or overwrites.")
@@ -94,6 +118,7 @@ class Thread(BaseModel):
     status: Status
     stop_reason: str | None
     answer: str | None
+    structured_response: Any = None
     pending: list[Pending]
     calls: list[Call]
     usage: Usage
@@ -127,12 +152,4 @@ class ChatRequest(BaseModel):
     messages: list[ChatMessage] = Field(min_length=1)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
-
-
-def text_of(content: Any) -> str:
-    """Read a message's text. Any other part is refused: it could name a file or URL to fetch."""
-    if not isinstance(content, list):
-        return content or ""
-    if any(part.get("type") != "text" or not isinstance(part.get("text"), str) for part in content):
-        raise SetupError("This server takes only text, without images or files.")
-    return "\n".join(part["text"] for part in content)
+    context: Any = Field(None, description="For the graph's `context_schema`, if it has one.")

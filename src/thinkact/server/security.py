@@ -83,7 +83,8 @@ class SecurityMiddleware:
             await send(message)
 
         if scope["type"] != "http":
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
         origins = getattr(scope["app"].state, "allowed_origins", ())
         headers = MutableHeaders(scope=scope)
         is_allowed = scope["path"].startswith(API_PATHS) and headers.get("origin") in origins
