@@ -9,6 +9,7 @@ from thinkact.models.tool_calling.addresses import given_addresses
 from thinkact.models.tool_calling.guided import file_keywords, keywords
 from thinkact.models.tool_calling.guided.exchanges import Exchange, exchanges_in
 from thinkact.models.tool_calling.guided.job import Job, address_argument
+from thinkact.models.tool_calling.guided.memories import unrelated_addresses
 from thinkact.models.tool_calling.schemas import ToolSchema
 
 _PATH_ARGUMENT = re.compile(r"(?i)file_?(path|name)?|path|folder")
@@ -49,8 +50,8 @@ def addresses_to_write(job: Job) -> list[str]:
     """Those given in words and not yet written to. One in a table travels by its placeholder."""
     tabular = {id(done.result) for done in exchanges_in(job.model_input.messages) if done.table}
     given = given_addresses([m for m in job.model_input.messages if id(m) not in tabular])
-    copied = addresses_to_copy(job)
-    return _unused([address for address in given if address not in copied], job, job.writes)
+    left_out = {*addresses_to_copy(job), *unrelated_addresses(job)}
+    return _unused([address for address in given if address not in left_out], job, job.writes)
 
 
 def files_to_write(job: Job) -> list[str]:

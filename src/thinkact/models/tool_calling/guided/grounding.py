@@ -6,6 +6,8 @@ from decimal import Decimal
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from thinkact.context import current_context
+
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?", re.ASCII)
 # Smaller ones number a list, or stand for a word of the request.
 _LEAST = 10
@@ -45,7 +47,8 @@ def blanks_in(written: str, messages: Sequence[BaseMessage]) -> list[str]:
 
 def invented_filter(query: str, messages: Sequence[BaseMessage]) -> str | None:
     """A filter on an id or a day that nobody gave. A model copies those from sample values."""
-    given = numbers_in(_given([m for m in messages if m.type != "system"]).replace("-", " "))
+    said = [_given([m for m in messages if m.type != "system"]), *current_context().memories]
+    given = numbers_in(" ".join(said).replace("-", " "))
     for found in _KEY_OR_DAY_FILTER.finditer(query):
         if Decimal(found["id"] or found["day"]) not in given:
             return found["id"] or found["date"]

@@ -10,7 +10,7 @@ from thinkact.flow import Flow
 from thinkact.models.tool_calling import text
 from thinkact.models.tool_calling.addresses import given_addresses
 from thinkact.models.tool_calling.caller import ModelCaller
-from thinkact.models.tool_calling.guided import answers, keywords, programs, reports
+from thinkact.models.tool_calling.guided import answers, keywords, memories, programs, reports
 from thinkact.models.tool_calling.guided.available_tools import (
     available_reads,
     available_writes,
@@ -38,6 +38,13 @@ _MAX_QUERIES_FOR_A_WRITE = 4
 
 
 def ask_model(model_input: ModelInput, caller: ModelCaller) -> Flow[AIMessage]:
+    if model_input.callable:
+        job = Job.of(model_input)
+        if call := memories.memory_call(job):
+            return AIMessage("", tool_calls=[call])
+        if memories.is_only_about_memory(job) and not model_input.must_call:
+            return answers.report(job)
+        model_input = memories.remaining_input(job)
     if not model_input.callable:
         return (yield from text.ask_model(model_input.without_tools(), caller))
     job = Job.of(model_input)

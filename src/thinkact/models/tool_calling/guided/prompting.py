@@ -71,13 +71,13 @@ def with_system(job: Job, instructions: str) -> SystemMessage:
     day to the next, and would have the engine read the prompt anew each day.
     """
     needs_date = keywords.speaks_of_time(job.said_by_user)
-    own = [
-        message.text
+    left_out = "" if needs_date else current_context().default_system_prompt or ""
+    own = (
+        message.text.removeprefix(left_out).lstrip("\n")  # Memories may follow it.
         for message in job.model_input.messages
         if isinstance(message, SystemMessage)
-        if needs_date or message.text != current_context().default_system_prompt
-    ]
-    return SystemMessage("\n\n".join((instructions, *own)))
+    )
+    return SystemMessage("\n\n".join(filter(None, (instructions, *own))))
 
 
 def describe(tools: Iterable[ToolSchema]) -> str:

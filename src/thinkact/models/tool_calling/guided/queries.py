@@ -12,6 +12,7 @@ from thinkact.models.tool_calling.guided import keywords
 from thinkact.models.tool_calling.guided.exchanges import exchanges_in
 from thinkact.models.tool_calling.guided.grounding import invented_filter
 from thinkact.models.tool_calling.guided.job import Job
+from thinkact.models.tool_calling.guided.memories import with_related
 from thinkact.models.tool_calling.guided.prompting import ask, prompt, with_system
 from thinkact.models.tool_calling.guided.transcript import write_result
 from thinkact.models.tool_calling.replies import cut_call, new_call, was_cut
@@ -79,7 +80,7 @@ def _advice_on(job: Job, question: str, query: str) -> str | None:
 def _transcript(job: Job, tool: ToolSchema, question: str, notes: list[str]) -> list[BaseMessage]:
     turns: list[BaseMessage] = [with_system(job, prompt("query", tool=tool.description))]
     turns += (m for m in job.earlier if m.type in ("human", "ai") and m.text)
-    turns.append(HumanMessage(question))
+    turns.append(HumanMessage(with_related(job, question)))
     for done in exchanges_in(job.since):
         if done.call["name"] == tool.name:
             turns.append(AIMessage(f"```sql\n{done.call['args'].get(tool.required[0])}\n```"))
