@@ -25,7 +25,7 @@ _Key = tuple[int, ...]
 @dataclass
 class _Entry:
     used: float = 0
-    agent: Graph | None = None
+    loaded: tuple[Graph, LocalFiles] | None = None
     building: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -48,8 +48,10 @@ class AgentCache:
                 self._recent.popitem(last=False)
                 self._has_garbage = True
         with entry.building:
-            entry.agent = entry.agent or self._new_agent(key, LocalFiles(self._store, uploads))
-            return entry.agent
+            if not (entry.loaded and entry.loaded[1].are_on_disk()):
+                files = LocalFiles(self._store, uploads)
+                entry.loaded = self._new_agent(key, files), files
+            return entry.loaded[0]
 
     def sweep(self) -> None:
         """Drop what has lain idle, and the copies of the files that any process has deleted."""

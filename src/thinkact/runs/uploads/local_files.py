@@ -30,7 +30,12 @@ class LocalFiles:
     def __init__(self, store: UploadStore, uploads: Sequence[Upload]) -> None:
         self._store, self._uploads = store, uploads
         self._folder = ScratchFolder()
+        self._paths: list[Path] = []
         self._source: UploadedSource | None = None
+
+    def are_on_disk(self) -> bool:
+        """Systems clear temporary files, also those of a server that is still running."""
+        return all(path.exists() for path in self._paths)
 
     def remove(self) -> None:
         self._folder.remove()
@@ -95,6 +100,7 @@ class LocalFiles:
         path = self._folder.path / subfolder / upload.name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(self._store.read(upload))
+        self._paths.append(path)
         return path
 
 

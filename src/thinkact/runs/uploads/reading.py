@@ -16,6 +16,7 @@ from thinkact.tools.extras import require_extra
 from thinkact.tools.formats.read import format_of
 from thinkact.tools.sql.catalog import QueryFailed
 from thinkact.tools.sql.files.load import SUFFIXES, advice_on_size
+from thinkact.tools.sql.files.markup import is_markup
 from thinkact.tools.sql.files.sheet import FileOptions
 from thinkact.tools.sql.loaded_files import cause_of
 from thinkact.tools.sql.locations import SQLITE_SUFFIXES
@@ -25,12 +26,13 @@ from thinkact.tools.sql.sources import check_options
 from thinkact.tools.sql.uploaded import read_upload
 from thinkact.tools.sql.worker import OverLimit
 
+_DATA_SUFFIXES = (*SUFFIXES, *SQLITE_SUFFIXES)
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _KINDS = (
     "Give a table (CSV, Excel, OpenDocument, JSON, Parquet, SQLite), a document (text, Markdown, "
     "HTML, PDF, Word, PowerPoint) or an image (PNG, JPEG, GIF, WebP)."
 )
-_SIGNATURE_BYTES = 16
+_START_BYTES = 512
 
 
 def kind_of_file(name: str, data: bytes) -> Kind:
@@ -40,14 +42,15 @@ def kind_of_file(name: str, data: bytes) -> Kind:
             raise Unreadable("is empty")
         if name.startswith("~$"):
             raise Unreadable("is the lock file of an open document. Give the document itself")
-        if (block := binary_block(data[:_SIGNATURE_BYTES])) and block["type"] == "image":
+        if (block := binary_block(data[:_START_BYTES])) and block["type"] == "image":
             if len(data) > MAX_IMAGE_BYTES:
                 most = MAX_IMAGE_BYTES // 10**6
                 raise TooLarge(f"The image {name} is over {most} MB. Scale it down.")
             return "image"
         if suffix in _IMAGE_SUFFIXES:
             raise Unreadable("is not a PNG, JPEG, GIF or WebP image")
-        if suffix in (*SUFFIXES, *SQLITE_SUFFIXES) or data.startswith(SQLITE_HEADER):
+        is_xml_workbook = suffix == ".xml" and is_markup(data[:_START_BYTES])
+        if suffix in _DATA_SUFFIXES or data.startswith(SQLITE_HEADER) or is_xml_workbook:
             if document := format_of(data):
                 raise Unreadable(f"is a {document} file. Change the end of its name")
             return "data"

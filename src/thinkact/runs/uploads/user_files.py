@@ -63,7 +63,7 @@ class UserFiles:
         if old and old.waits_for_message and kind == "image":
             # Cameras and clipboards give every picture the same name.
             name, old = numbered_name(name, [upload.name for upload in present]), None
-        if old:
+        if old and old.kind in _TOOL_FOR:
             self._check_not_running()
         check = partial(check_room, name, len(data))
         check(present, store.bytes_under(prefix))  # First, since reading can take long.

@@ -48,5 +48,5 @@ def check_options(options: FileOptions) -> None:
         raise SetupError(f"The decimal mark is point or comma, not {options.decimal!r}.")
     try:
         codecs.lookup(options.encoding or "utf-8")
-    except LookupError:
+    except (LookupError, ValueError):
         raise SetupError(f"Unknown encoding {options.encoding!r}. Try cp1251 or gb18030.") from None

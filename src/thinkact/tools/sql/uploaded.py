@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from thinkact.tools.sql import duckdb_storage as storage
 from thinkact.tools.sql.catalog import (
@@ -97,10 +97,14 @@ def read_upload(
 
 
 def _load_again(
-    files: Mapping[Path, UploadedFile], folder: Path, scratch: Path, path: Path, *rest: Any
+    files: Mapping[Path, UploadedFile],
+    folder: Path,
+    scratch: Path,
+    path: Path,
+    _shared_options: FileOptions,
+    taken: set[str],
 ) -> tuple[list[TableSchema], list[str]]:
     """As `storage.load`, but with no warnings: they quote the file, and would go to the log."""
-    _, taken = rest
     return _load(folder, scratch, path, files[path], taken)[0], []
 
 

@@ -39,8 +39,8 @@ async function draw(nameToOpen) {
     const before = old.get(card.dataset.name);
     if (before && drawnHtml.get(before) === card.outerHTML) return before;
     drawnHtml.set(card, card.outerHTML);
-    const hasNoSteps = !document.querySelector("#steps > li");
-    card.firstElementChild.open = before ? before.firstElementChild.open : hasNoSteps;
+    const isThreadNew = Boolean(document.querySelector("#status .new"));
+    card.firstElementChild.open = before ? before.firstElementChild.open : isThreadNew;
     return card;
   });
   if (fresh.length !== old.size || fresh.some((card, at) => card !== cards.children[at])) cards.replaceChildren(...fresh);
