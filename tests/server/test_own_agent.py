@@ -1,8 +1,10 @@
 """Structured output, images, runtime context and the user, with a graph of one's own."""
 
 import json
+import runpy
 from base64 import b64encode
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypedDict
 
 import pytest
@@ -88,6 +90,16 @@ def test_structured_output_is_on_every_route(make, journal):
         json.loads("".join(c["choices"][0]["delta"].get("content", "") for c in chunks)) == expected
     )
     assert completion["structured_response"] == chunks[-1]["structured_response"] == expected
+
+
+def test_the_example(journal):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_agent.py"))
+    server = Served(example["agent"](Obedient()), journal)
+    task = calling(("refund", {"order": "A-17"}), ("ask_user", {"question": "Why?"}))
+    [review] = server.ask(task, context={"shop": "north"})["pending"]
+    [question] = server.decide(review, "approve")["pending"]
+    answer = server.decide(question, "respond", value="Torn.")["answer"]
+    assert answer == "Refunded A-17 at the north shop, for the local user. | Torn."
 
 
 def test_structured_output_of_an_earlier_turn_is_not_given(journal):
