@@ -41,7 +41,6 @@ def open_journal(
 def _async_version(
     method: Callable[Concatenate["Journal", P], T],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    @wraps(method, assigned=("__doc__",))
     async def awaitable(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         bound: Callable[P, T] = getattr(self, method.__name__)  # A subclass's, if it has one.
         return await finish_in_thread(partial(bound, *args, **kwargs))
