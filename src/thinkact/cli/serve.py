@@ -7,7 +7,14 @@ from thinkact.cli.errors import report_errors
 from thinkact.cli.options import AgentOption, Flags, in_panel, refuse_agent_options, with_settings
 from thinkact.errors import missing_extra
 
-_SERVER_MODULES = ("ag_ui", "fastapi", "prometheus_client", "sse_starlette", "uvicorn")
+_SERVER_MODULES = (
+    "ag_ui",
+    "fastapi",
+    "prometheus_client",
+    "python_multipart",
+    "sse_starlette",
+    "uvicorn",
+)
 _option = in_panel("Process")
 
 Host = Annotated[str, _option("The address to listen on.", "ADDRESS")]
@@ -15,6 +22,18 @@ Concurrency = Annotated[int, _option("Most runs at work at once.", "N", min=1)]
 Drain = Annotated[float, _option("How long runs may go on after SIGTERM.", "S", min=0)]
 Origins = Annotated[
     list[str] | None, _option("Let a page at this origin call the API. Repeatable.", "ORIGIN")
+]
+_team = in_panel("Team")
+Approvers = Annotated[
+    list[str] | None,
+    _team("Only such users decide, and never on their own calls. Repeatable.", "USER"),
+]
+WebhookUrl = Annotated[
+    str | None, _team("Announce each waiting call there.", "URL", envvar="THINKACT_WEBHOOK")
+]
+PublicUrl = Annotated[
+    str | None,
+    _team("The server's address, for the webhook's link.", "URL", envvar="THINKACT_PUBLIC_URL"),
 ]
 
 
@@ -27,12 +46,16 @@ def serve(
     no_worker: Annotated[bool, _option("Leave the runs to workers.", None, "--no-worker")] = False,
     max_runs: Annotated[int, _option("Most unfinished runs of one user.", "N", min=1)] = 1000,
     allow_origin: Origins = None,
+    approver: Approvers = None,
+    webhook: WebhookUrl = None,
+    public_url: PublicUrl = None,
     concurrency: Concurrency = 200,
     drain_seconds: Drain = 25,
 ) -> None:
     """Serve the agent: a page, REST, AG-UI and chat completions."""
     server: dict[str, Any] = {"agent": agent, "host": host, "port": port, "max_runs": max_runs}
     server["allowed_origins"] = tuple(allow_origin or ())
+    server |= {"approvers": frozenset(approver or ()), "webhook": webhook, "public_url": public_url}
     workers = {"concurrency": concurrency, "drain_seconds": drain_seconds}
     _start(flags, serves=True, works=not no_worker, **server, **workers)
 

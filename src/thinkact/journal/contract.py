@@ -43,6 +43,37 @@ class FileUse(TypedDict):
     """For "overwrite", these are of the file that would be lost. For "create", they are None."""
 
 
+@dataclass(frozen=True)
+class Decider:
+    """Who makes some decisions, and when."""
+
+    name: str | None
+    via: str
+    """The front end, such as "server", or the flag that approved in a person's place."""
+    time: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class LoggedDecision:
+    thread: str
+    call_id: str
+    tool: str
+    reason: str
+    """Why the call waited."""
+    fingerprint: str
+    """Of the tool and the arguments that were shown."""
+    type: str
+    """That of the decision, or "withdraw"."""
+    arguments: dict[str, Any] | None
+    """As they were decided on. None once the thread is deleted."""
+    note: str
+    by: str | None
+    via: str
+    time: float
+    remains: dict[str, Any] | None = None
+    """What the ledger knew of the call as its thread was deleted."""
+
+
 @dataclass
 class LedgerEntry:
     """One tool call in the ledger."""
@@ -69,6 +100,10 @@ class LedgerEntry:
     files: list[FileUse] = field(default_factory=list)
     why: str | None = None
     """For a person: why it may be a repeat, though no earlier call is the same. Not stored."""
+    rule: str | None = None
+    """Why it ran with nobody asked. Stored for the audit as it starts, and not read back."""
+    decision: LoggedDecision | None = None
+    """One that is still to be logged, in the transaction that records the entry."""
 
     @property
     def is_finished(self) -> bool:

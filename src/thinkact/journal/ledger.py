@@ -9,6 +9,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.contract import LedgerEntry, Status
 from thinkact.journal.database import Database
+from thinkact.journal.decision_log import log_decisions
 from thinkact.journal.locks import ThreadLocks, ThreadRow
 from thinkact.journal.sql import Sql
 from thinkact.journal.storable import storable_result
@@ -25,6 +26,9 @@ _OF_CALL = f"{_IN_THREAD} e.call_id = ? ORDER BY e.updated"
 # The ids that begin with a program's and a full stop: "/" is the next character.
 _INSIDE = f"{_IN_THREAD} e.call_id > ? AND e.call_id < ? ORDER BY e.updated"
 _STARTED = f"{_IN_THREAD} e.status = 'started' ORDER BY e.updated"
+_NOT_BEGUN = (
+    f"{_IN_THREAD} (e.status = 'waiting' OR e.status IN ('approved', 'cleared') AND e.attempts = 0)"
+)
 # The column `edited` holds `performs`, wherever that differs from `asked`.
 _ALIKE = f"{_IN_FAMILY} e.asked IN {{0}} UNION {_IN_FAMILY} e.edited IN {{0}}"
 _OF_CALL_IN_FAMILY = f"{_IN_FAMILY} e.asked = ? AND e.call_id = ? ORDER BY e.updated"
@@ -51,6 +55,14 @@ class SqlLedger:
 
     def of_call(self, thread: str, call_id: str) -> list[LedgerEntry]:
         return self._read(_OF_CALL, thread, call_id, with_results=True)
+
+    def read_call(self, sql: Sql, thread: str, call_id: str) -> list[LedgerEntry]:
+        """As `of_call`, but in the caller's transaction, and without results."""
+        return [self._entry(sql, row, False) for row in sql.rows(_OF_CALL, thread, call_id)]
+
+    def not_begun(self, thread: str) -> list[LedgerEntry]:
+        """The calls that wait for a person, or are approved and wait for their turn."""
+        return self._read(_NOT_BEGUN, thread)
 
     def inside(self, thread: str, call_id: str) -> list[LedgerEntry]:
         """The entries of the calls that a program has made or asked about."""
@@ -87,7 +99,7 @@ class SqlLedger:
 
     def record(self, entry: LedgerEntry) -> None:
         with self._locks.writing(entry.thread or "") as (sql, thread):
-            self._write(sql, thread, entry)
+            self._write(sql, thread, entry, is_start=entry.status == "started")
 
     def record_decision(self, entry: LedgerEntry) -> None:
         with self._locks.writing(entry.thread or "") as (sql, thread):
@@ -104,7 +116,9 @@ class SqlLedger:
         if sql.rows(_OPEN_ATTEMPT, *key) == [(entry.attempts,)]:
             self._write(sql, thread, entry)
 
-    def _write(self, sql: Sql, thread: ThreadRow, entry: LedgerEntry) -> None:
+    def _write(
+        self, sql: Sql, thread: ThreadRow, entry: LedgerEntry, is_start: bool = False
+    ) -> None:
         values = ValueStore(sql, thread.family, self._serde)
         is_as_asked = entry.run_fingerprint == entry.asked_fingerprint and not entry.is_edited
         # The thread holds a read's arguments, and nothing asks the ledger for them.
@@ -130,7 +144,12 @@ class SqlLedger:
             "updated": time.time(),
             "body": to_body(body),
         }
+        if is_start:
+            row |= {"started": row["updated"], **({"rule": entry.rule} if entry.rule else {})}
         sql.insert(effects, row, replaces=True)
+        if entry.decision:
+            log_decisions(sql, thread.id, [entry.decision])
+            entry.decision = None
 
     def _store_what_remains(self, result: Any, values: ValueStore) -> Reference:
         """That the call was made matters more than a result which cannot be stored."""

@@ -7,14 +7,34 @@ import sqlalchemy as sa
 
 from thinkact.journal import tables
 from thinkact.journal.database import Database
-from thinkact.journal.tables import checkpoints, effects, name_starts_with, requests, threads
+from thinkact.journal.tables import (
+    checkpoints,
+    effects,
+    name_starts_with,
+    requests,
+    threads,
+    writes,
+)
 
 _HAS_CHECKPOINTS = sa.exists().where(checkpoints.c.thread == threads.c.id)
 _HAS_REQUESTS = sa.exists().where(requests.c.thread == threads.c.id)
 _NEEDS_DECISION = (effects.c.status == "waiting") | effects.c.kind.in_(["write", "undeclared"])
 _UNDECIDED = sa.select(effects.c.thread).where(tables.IS_UNSETTLED, _NEEDS_DECISION)
-_MAY_WAIT = threads.c.id.in_(_UNDECIDED)
-_HAS_WORK = _HAS_REQUESTS.where(requests.c.outcome.is_(None), ~tables.IS_HELD)
+_HAS_UPLOADS = sa.exists().where(tables.uploads.c.thread == threads.c.id)
+_IN_MAIN_GRAPH = (checkpoints.c.thread == threads.c.id) & (checkpoints.c.namespace == "")
+_LATEST_CHECKPOINT = (
+    sa.select(sa.func.max(checkpoints.c.id)).where(_IN_MAIN_GRAPH).correlate(threads)
+)
+_IS_IN_MID_STEP = sa.exists().where(
+    writes.c.thread == threads.c.id,
+    writes.c.namespace == "",
+    writes.c.checkpoint == _LATEST_CHECKPOINT.scalar_subquery(),
+)
+# No worker has counted the interrupts of a thread of format 1, or of one that a program ran.
+_MAY_HAVE_INTERRUPTS = sa.case(
+    (threads.c.interrupts.is_(None), _IS_IN_MID_STEP), else_=threads.c.interrupts > 0
+)
+_MAY_WAIT = threads.c.id.in_(_UNDECIDED) | _MAY_HAVE_INTERRUPTS
 
 
 @dataclass(frozen=True)
@@ -42,7 +62,8 @@ class ThreadListing:
         columns = threads.c
         query = sa.select(columns.name, columns.updated, columns.id, columns.origin)
         query = query.where(name_starts_with(prefix), _MAY_WAIT if may_wait else sa.true())
-        query = query.where(_HAS_CHECKPOINTS | _HAS_REQUESTS if with_accepted else _HAS_CHECKPOINTS)
+        has_anything = _HAS_CHECKPOINTS | _HAS_REQUESTS | _HAS_UPLOADS
+        query = query.where(has_anything if with_accepted else _HAS_CHECKPOINTS)
         if cursor:
             moment, _, number = cursor.partition("-")
             is_older = columns.id < sa.literal(int(number), sa.BigInteger)
@@ -59,7 +80,7 @@ class ThreadListing:
         return [row.name for row in self.database.rows(query)]
 
     def count_waiting(self, prefix: str) -> int:
-        waits = name_starts_with(prefix), _MAY_WAIT, ~_HAS_WORK
+        waits = name_starts_with(prefix), _MAY_WAIT
         return int(self.database.scalar(sa.select(sa.func.count(threads.c.id)).where(*waits)))
 
     def updated(self, thread: str) -> float | None:

@@ -8,8 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from thinkact.errors import ThreadBusy
 from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.database import Database
+from thinkact.journal.decision_log import NewDecisions, log_if_first
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.retries import Attempt, ClientState
 from thinkact.journal.tables import IS_HELD, name_starts_with, requests, threads
@@ -49,6 +51,17 @@ class Request:
     """None while it is open."""
 
 
+@dataclass
+class NewRequest:
+    thread: str
+    work: dict[str, Any]
+    prefix: str = ""
+    check: Callable[[list[Request], int], None] = lambda open_in_thread, open_for_user: None
+    """Sees the thread's open requests, and how many the threads under `prefix` have."""
+    decisions: NewDecisions | None = None
+    """Logged in the same transaction."""
+
+
 def _from_row(row: Any) -> Request:
     return Request(
         id=row.id,
@@ -71,38 +84,26 @@ class RequestStore:
 
     def add(
         self,
-        thread: str,
-        work: dict[str, Any],
-        key: bytes | None,
-        fingerprint: bytes | None,
-        prefix: str,
-        check: Callable[[list[Request], int], None],
+        new: NewRequest,
+        key: bytes | None = None,
+        fingerprint: bytes | None = None,
         attempt: Attempt | None = None,
     ) -> Request:
-        """Accept a request, or return the earlier one that has this key or that `attempt` joins.
-
-        `check` sees the thread's open requests, and how many the threads under `prefix` have.
-        """
+        """Accept a request, or return the earlier one that has this key or that `attempt` joins."""
         with self.database.writing() as connection:
-            sql = self.database.sql(connection)
             if attempt and (joined := self._join(connection, attempt)):
                 return joined
-            row = self.locks.lock_or_create_row(sql, thread)
-            if key and (earlier := connection.execute(_ROWS.where(requests.c.key == key)).first()):
-                return _from_row(earlier)
-            waiting = connection.execute(_OPEN_IN_ORDER.where(requests.c.thread == row.id)).all()
-            count = connection.scalar(_OPEN_COUNT.where(name_starts_with(prefix))) or 0
-            check(list(map(_from_row, waiting)), count)
-            new = {"thread": row.id, "work": to_body(json.dumps(work))}
-            new |= {"key": key, "fingerprint": fingerprint, "attempts": 0, "is_cancelled": False}
-            new |= {"updated": time.time(), "client": "waiting" if attempt else None}
-            sql.insert(requests, new)
-            if user := prefix.removesuffix(":"):
-                owned = threads.update().where(threads.c.id == row.id)
-                connection.execute(owned.values(user_name=user))
-            # The key may have gone to another thread's request just now.
-            mine = requests.c.key == key if key else requests.c.thread == row.id
-            return _from_row(connection.execute(_LATEST.where(mine)).one())
+            return self._add(connection, new, key, fingerprint, is_awaited=bool(attempt))[0]
+
+    def add_all(self, new: Sequence[NewRequest], key: bytes | None, fingerprint: bytes) -> Request:
+        """Accept requests for several threads, or none. Returns the first, which has the key."""
+        # In one order, or two of these could each hold a row that the other waits for.
+        first, *others = sorted(new, key=lambda request: request.thread)
+        with self.database.writing() as connection:
+            accepted, is_new = self._add(connection, first, key, fingerprint)
+            for request in others if is_new else ():
+                self._add(connection, request, None, None)
+            return accepted
 
     def with_key(self, key: bytes) -> Request | None:
         return next(iter(self._read(_ROWS.where(requests.c.key == key))), None)
@@ -166,6 +167,41 @@ class RequestStore:
 
     def end(self, request: Request, outcome: dict[str, Any]) -> None:
         self._change(request, outcome=to_body(outcome), work=None, draft=None, updated=time.time())
+
+    def _add(
+        self,
+        connection: sa.Connection,
+        request: NewRequest,
+        key: bytes | None,
+        fingerprint: bytes | None,
+        is_awaited: bool = False,
+    ) -> tuple[Request, bool]:
+        """The request that has this key, and whether it is the one that was just added."""
+        sql, prefix = self.database.sql(connection), request.prefix
+        row = self.locks.lock_or_create_row(sql, request.thread)
+        if key and (earlier := connection.execute(_ROWS.where(requests.c.key == key)).first()):
+            return _from_row(earlier), False
+        waiting = connection.execute(_OPEN_IN_ORDER.where(requests.c.thread == row.id)).all()
+        count = connection.scalar(_OPEN_COUNT.where(name_starts_with(prefix))) or 0
+        request.check(list(map(_from_row, waiting)), count)
+        new = {"thread": row.id, "work": to_body(json.dumps(request.work))}
+        new |= {"key": key, "fingerprint": fingerprint, "attempts": 0, "is_cancelled": False}
+        new |= {"updated": time.time(), "client": "waiting" if is_awaited else None}
+        sql.insert(requests, new)
+        if user := prefix.removesuffix(":"):
+            connection.execute(
+                threads.update().where(threads.c.id == row.id).values(user_name=user)
+            )
+        # The key may have gone to another thread's request just now.
+        mine = requests.c.key == key if key else requests.c.thread == row.id
+        accepted = _from_row(connection.execute(_LATEST.where(mine)).one())
+        is_new = accepted.thread == request.thread
+        if is_new and request.decisions:
+            is_first = log_if_first(sql, row.id, request.decisions)
+            # A message that comes second withdraws nothing, but still runs.
+            if not is_first and "messages" not in request.work:
+                raise ThreadBusy("Another decision on this thread came first. Look at it again.")
+        return accepted, is_new
 
     def _join(self, connection: sa.Connection, attempt: Attempt) -> Request | None:
         if not self.database.path:

@@ -11,11 +11,13 @@ from langchain_core.messages import AIMessageChunk, BaseMessage, HumanMessage, R
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
+from thinkact import flow
 from thinkact.attachments import Block, content_of
 from thinkact.context import with_context
 from thinkact.errors import DecisionError, SetupError
 from thinkact.graph import Graph
-from thinkact.journal.contract import holding
+from thinkact.journal.contract import Decider, holding
+from thinkact.journal.decision_log import log_under_lock
 from thinkact.journal.saver import Journal
 from thinkact.limits import Limits
 from thinkact.message_size import check_messages
@@ -28,8 +30,10 @@ from thinkact.runs.fork import fork
 from thinkact.runs.ordering import waiting_for
 from thinkact.runs.result import Result, find_result, read_result
 from thinkact.runs.settings import Settings
+from thinkact.runs.uploads.agents import agent_for, with_uploads
+from thinkact.runs.withdrawing import withdrawals
 from thinkact.text import sendable, shorten
-from thinkact.tool_calls.decisions import CHOICES, read_decision
+from thinkact.tool_calls.decisions import CHOICES, logged, login_name, read_decision
 
 Decisions = Mapping[str, dict[str, Any]]
 """By call id."""
@@ -52,6 +56,9 @@ class Runner:
     """False if `agent` is the user's own, which the settings could not build again."""
     context: Any = None
     """LangGraph's runtime context."""
+
+    via: str = "command"
+    """The front end, for the log of decisions."""
 
     _shown: list[str] | None = None
     """The questions that the user can know of, and so may decide, or reject with a new message."""
@@ -84,6 +91,9 @@ class Runner:
             # Another process may have used the thread while the model loaded, or between turns.
             if not set(self._waiting_for()) <= set(self._shown):
                 raise paused_meanwhile(self.thread)
+            if self._shown:
+                withdrawn = withdrawals(self.thread, self.result(), Decider(login_name(), self.via))
+                log_under_lock(self.journal.locks, self.thread, withdrawn)
             return self._stream(agent, {"messages": [message]})
 
     def resume(self, decisions: Decisions) -> Result:
@@ -97,20 +107,34 @@ class Runner:
         agent = self.agent
         self.check_edits(before, decisions)  # Or the rows before a mistyped one would run.
         with holding(self.journal.locks, self.thread):
-            answers = self._answers(self.result(), decisions, {*shown})
-            return self._stream(agent, Command(resume=answers) if answers else None)
+            paused = self.result()
+            answers = self._answers(paused, decisions, {*shown})
+            self._log_answers(paused, answers, decisions)
+            with with_context(decisions_logged_for=self.thread):
+                return self._stream(agent, Command(resume=answers) if answers else None)
 
     def check_edits(self, paused: Result, decisions: Decisions) -> None:
         """Raise DecisionError if a waiting call's tool refuses its edited arguments."""
         for question in paused.questions:
             decision = decisions.get(question.value["call_id"])
             if decision and decision["type"] == "edit":
-                tool = tools_by_name(self.agent).get(question.value["tool"])
+                agent = agent_for(self.agent, self.journal, self.thread)
+                tool = tools_by_name(agent).get(question.value["tool"])
                 read_decision(decision, question, tool)
 
     def fork(self, source: str, position: int | None, **edit: Any) -> None:
         self.first_task = read_result(self.journal, source).first_task
         fork(self.journal, lambda: self.agent, source, self.thread, position, **edit)
+
+    def _log_answers(self, paused: Result, answers: dict[str, Any], decisions: Decisions) -> None:
+        """The answers that are not among the person's `decisions` come from the settings."""
+        person = Decider(login_name(), self.via)
+        flag = Decider(None, "--yes" if self.settings.yes else "--auto")
+        log = []
+        for question in (question for question in paused.questions if question.id in answers):
+            decider = person if question.value["call_id"] in decisions else flag
+            log.append(logged(self.thread, question, answers[question.id], decider))
+        log_under_lock(self.journal.locks, self.thread, log)
 
     def _waiting_for(self) -> list[str]:
         return waiting_for(find_result(self.journal, self.thread))
@@ -145,6 +169,7 @@ class Runner:
     def _stream(self, agent: Graph, graph_input: Any) -> Result:
         if self.stores_settings:
             self.journal.threads.set_settings(self.thread, self.settings.for_thread())
+        agent, graph_input = flow.run(with_uploads(agent, self.journal, self.thread, graph_input))
         events: Any = agent.stream(
             graph_input,
             self.config,

@@ -1,54 +1,41 @@
-"""What one user of a server can do. Every thread that it touches is that user's own."""
+"""What one user of a server can do: in their own threads, and as an approver."""
 
-import hashlib
-import json
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any
 
-from thinkact.errors import SetupError, ThreadBusy
-from thinkact.graph import Graph, limits_of
-from thinkact.journal.contract import holding
-from thinkact.journal.requests import Request
+from thinkact.errors import ThreadBusy
+from thinkact.graph import limits_of
+from thinkact.journal.contract import Decider, holding
+from thinkact.journal.decision_log import DecisionLog, NewDecisions, log_under_lock
+from thinkact.journal.requests import NewRequest, Request
 from thinkact.journal.retries import Attempt
-from thinkact.journal.saver import Journal
 from thinkact.message_size import check_messages
 from thinkact.runs.answers import answers_to
-from thinkact.runs.errors import Conflict, NotFound, TooManyRuns
+from thinkact.runs.audit import decision_json
+from thinkact.runs.errors import Conflict, NotFound
 from thinkact.runs.fork import fork
 from thinkact.runs.history import checkpoint_with, positions_of, state_json
 from thinkact.runs.new_run import work_of
-from thinkact.runs.ordering import next_request, waiting_for
+from thinkact.runs.ordering import waiting_for
 from thinkact.runs.progress import Event, ThreadState, follow, read_thread_state
 from thinkact.runs.result import Result
 from thinkact.runs.runner import new_thread_id
 from thinkact.runs.searching import search
 from thinkact.runs.traces import read_trace
 from thinkact.runs.unreported_calls import InnerCalls, unreported_calls
+from thinkact.runs.uploads.agents import agent_for, forget_deleted_files
+from thinkact.runs.user_requests import UserRequests, digest
+from thinkact.runs.waiting import WaitingThread
+from thinkact.runs.withdrawing import withdraw, withdrawals
+from thinkact.tool_calls.decisions import logged
 from thinkact.trace.spans import Span
 
+Decisions = Mapping[str, dict[str, Any]]
+"""A key is the id of a call or of its question."""
 
-@dataclass
-class UserThreads:
+
+class UserThreads(UserRequests):
     """Methods that begin work store a request for a worker, and return its thread's id."""
-
-    journal: Journal
-    agent: Graph
-    max_runs: int
-    announce: Callable[[str], None]
-    user: str | None = None
-    """None on a server without keys, whose one user owns the whole journal."""
-    idempotency_key: str | None = None
-    worker_name: str | None = None
-    """If given, only a `Worker` of this name runs what is accepted here."""
-
-    def with_key(self, idempotency_key: str | None) -> "UserThreads":
-        return replace(self, idempotency_key=idempotency_key)
-
-    @property
-    def prefix(self) -> str:
-        """Of this user's threads in the journal. No user's name has a colon, so none can clash."""
-        return "" if self.user is None else f"{self.user}:"
 
     def find(self, thread: str) -> ThreadState | None:
         if state := read_thread_state(self.journal, self.prefix + thread):
@@ -98,6 +85,21 @@ class UserThreads:
             if name.startswith(self.prefix)
         }
 
+    def inbox(self) -> list[WaitingThread]:
+        """The threads whose calls wait for this user's decision, newest first."""
+        if self.approvers and not self.is_approver:
+            return []
+        found = self.waiting.find(self.journal, None if self.approvers else self.user)
+        return [waiting for waiting in found if self.may_decide_for(waiting.user)]
+
+    def count_waiting(self) -> int:
+        return sum(len(waiting.calls) for waiting in self.inbox())
+
+    def decisions(self, thread: str) -> list[dict[str, Any]]:
+        """Who decided what in the thread, oldest first."""
+        log = self._decision_log.of_thread(self.prefix + thread)
+        return [{"call_id": one.call_id, "tool": one.tool, **decision_json(one)} for one in log]
+
     def start(
         self,
         thread: str | None,
@@ -110,35 +112,53 @@ class UserThreads:
         It rejects the calls that wait now, unless `rejects` lacks the id of one. Then it is queued.
         """
         work = work_of(messages, self.agent, context)
-        fingerprint = _digest("start", thread, messages, *([context] if context else []))
+        fingerprint = digest("start", thread, messages, *([context] if context else []))
         if earlier := self._already_accepted(fingerprint):
             return earlier
-        state = self.find(thread) if thread else None
-        work["rejects"] = waiting_for(state.result if state else None, rejects)
-        return self._accept(thread or new_thread_id(), work, fingerprint)
+        if not thread:
+            return self._accept(new_thread_id(), work, fingerprint)
+        name, decisions = self.prefix + thread, None
+        latest = self._decision_log.latest(name)
+        if state := self.find(thread):
+            work["rejects"] = waiting_for(state.result, rejects)
+            if work["rejects"] and work["rejects"] == waiting_for(state.result):
+                decisions = NewDecisions(withdrawals(name, state.result, self._decider()), latest)
+        return self._accept(thread, work, fingerprint, decisions=decisions)
 
     def start_or_join(
         self, messages: list[dict[str, Any]], attempt: Attempt, context: Any = None
     ) -> Request:
         """Accept a run on a new thread, unless `attempt` is another try at an earlier one."""
-        return self._add(
-            new_thread_id(), work_of(messages, self.agent, context), attempt.fingerprint, attempt
-        )
+        new = self._new_request(new_thread_id(), work_of(messages, self.agent, context))
+        return self._add(new, attempt.fingerprint, attempt)
 
-    def decide(self, thread: str, decisions: Mapping[str, dict[str, Any]]) -> str:
-        """Accept all of the decisions, or none. A key is the id of a call or of its question.
+    def decide(self, thread: str, decisions: Decisions) -> str:
+        """Accept all of the decisions, or none.
 
         A decision that names a question, as its key or in `question`, is for that one alone.
         """
-        fingerprint = _digest("decide", thread, decisions)
-        if earlier := self._already_accepted(fingerprint):
-            return earlier
-        result = self.get(thread).result
-        work = {"decisions": answers_to(result, decisions, self.agent), "run": result.usage.run}
-        return self._accept(thread, work, fingerprint, acts_on=result)
+        if not self.was_accepted("decide", thread, decisions):
+            self.decide_in({(self.user, thread): decisions}, asked=("decide", thread, decisions))
+        return thread
+
+    def decide_in(
+        self, by_thread: Mapping[tuple[str | None, str], Decisions], asked: tuple[object, ...]
+    ) -> None:
+        """Accept decisions by user and thread. Every decision that a server takes passes here.
+
+        `asked` is the request, to tell a retry under the same idempotency key by.
+        """
+        for owner, _ in by_thread:
+            self.check_may_decide_for(owner)
+        decider = self._decider()
+        new = [
+            self.of_user(owner)._request_to_decide(thread, decisions, decider)
+            for (owner, thread), decisions in by_thread.items()
+        ]
+        self._accept_all(new, digest(*asked))
 
     def resume(self, thread: str) -> str:
-        fingerprint = _digest("resume", thread)
+        fingerprint = digest("resume", thread)
         if earlier := self._already_accepted(fingerprint):
             return earlier
         result = self.get(thread).result
@@ -147,7 +167,7 @@ class UserThreads:
         return self._accept(thread, {"run": result.usage.run}, fingerprint, acts_on=result)
 
     def fork(self, source: str, target: str | None, at: int | None, **edit: Any) -> str:
-        fingerprint = _digest("fork", source, target, at, edit)
+        fingerprint = digest("fork", source, target, at, edit)
         if earlier := self._already_accepted(fingerprint):
             return earlier
         check_messages(edit.get("message") or "", limits_of(self.agent))
@@ -171,71 +191,45 @@ class UserThreads:
         if state.result.status == "running" and not is_served:
             raise Conflict("This run was not started through a server. Stop it where it runs.")
         requests.cancel(name)
-        self.announce(name)
+        # The user has no other way to take a waiting call back, since they cannot reject it.
+        try:
+            if self.approvers:
+                withdraw(self.journal, self.agent, name, self._decider())
+        except ThreadBusy:
+            raise Conflict("The run has not stopped yet. Cancel it again in a moment.") from None
+        finally:
+            self.announce(name)
 
     def delete(self, thread: str) -> None:
         try:
-            if self.get(thread).result.status == "running":
+            if (state := self.get(thread)).result.status == "running" or state.open_requests:
                 raise ThreadBusy
-            with holding(self.journal.locks, self.prefix + thread, seconds=1):
-                self.journal.delete_thread(self.prefix + thread)
+            name = self.prefix + thread
+            with holding(self.journal.locks, name, seconds=1):
+                withdrawn = withdrawals(name, state.result, self._decider())
+                log_under_lock(self.journal.locks, name, withdrawn)
+                self.journal.delete_thread(name)
         except ThreadBusy:
             raise Conflict(
                 "The thread is running, or has queued messages. Cancel that first."
             ) from None
+        forget_deleted_files(self.agent)
 
-    def earlier_request(self) -> Request | None:
-        """The request that was accepted under this idempotency key, if there is one."""
-        return self.journal.requests.with_key(self._key) if self._key else None
-
-    def _accept(
-        self, thread: str, work: dict[str, Any], fingerprint: bytes, acts_on: Result | None = None
-    ) -> str:
-        return self._thread_of(self._add(thread, work, fingerprint, acts_on=acts_on), fingerprint)
-
-    def _add(
-        self,
-        thread: str,
-        work: dict[str, Any],
-        fingerprint: bytes,
-        attempt: Attempt | None = None,
-        acts_on: Result | None = None,
-    ) -> Request:
-        """Store a request. One that `acts_on` a result is refused if another would run first."""
-
-        def check(open_in_thread: list[Request], open_for_user: int) -> None:
-            if acts_on and next_request(open_in_thread, acts_on):
-                raise Conflict("Another request for this thread came first. Look at it again.")
-            # Queued messages must not keep out the decision that they wait for.
-            self._check_max_runs(open_for_user - len(open_in_thread) if acts_on else open_for_user)
-
-        if self.worker_name:
-            work = work | {"worker": self.worker_name}
-        request = self.journal.requests.add(
-            self.prefix + thread, work, self._key, fingerprint, self.prefix, check, attempt
-        )
-        self.announce(request.thread)
-        return request
-
-    def _check_max_runs(self, unfinished: int) -> None:
-        if unfinished >= self.max_runs:
-            raise TooManyRuns(
-                f"You have {self.max_runs} unfinished runs, which is the most. Try again shortly."
-            )
+    def _request_to_decide(self, thread: str, decisions: Decisions, decider: Decider) -> NewRequest:
+        name = self.prefix + thread
+        latest = self._decision_log.latest(name)
+        result = self.get(thread).result
+        # An edit is checked by the thread's own tools, which its files may have added to.
+        has_edit = any(decision.get("type") == "edit" for decision in decisions.values())
+        agent = agent_for(self.agent, self.journal, name) if has_edit else self.agent
+        answers = answers_to(result, decisions, agent)
+        log = [logged(name, q, answers[q.id], decider) for q in result.questions if q.id in answers]
+        work = {"decisions": answers, "run": result.usage.run}
+        return self._new_request(thread, work, result, NewDecisions(log, latest))
 
     @property
-    def _key(self) -> bytes | None:
-        return _digest(self.user, self.idempotency_key) if self.idempotency_key else None
+    def _decision_log(self) -> DecisionLog:
+        return DecisionLog(self.journal.database)
 
-    def _already_accepted(self, fingerprint: bytes) -> str | None:
-        earlier = self.earlier_request()
-        return self._thread_of(earlier, fingerprint) if earlier else None
-
-    def _thread_of(self, request: Request, fingerprint: bytes) -> str:
-        if request.fingerprint != fingerprint:
-            raise SetupError("This Idempotency-Key was used for another request. Use a new one.")
-        return request.thread.removeprefix(self.prefix)
-
-
-def _digest(*values: object) -> bytes:
-    return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).digest()
+    def _decider(self) -> Decider:
+        return Decider(self.user, "server")

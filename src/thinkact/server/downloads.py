@@ -44,6 +44,7 @@ _ERRORS: dict[int | str, Any] = {code: {"model": Problem} for code in (401, 403,
 router = APIRouter(responses=_ERRORS)
 listing_router = APIRouter(responses=_ERRORS)
 CallId = Annotated[str, fastapi.Path(max_length=400)]
+Sha256 = Annotated[str | None, fastapi.Query(description="The content you expect.")]
 
 
 class FileDownload(BaseModel):
@@ -91,7 +92,9 @@ class ExportQueue:
 
 def _downloads(request: Request, threads: UserThreads, thread: str) -> Downloads:
     downloads: Downloads = request.app.state.downloads
-    return downloads.for_thread(threads.journal.threads.settings(threads.prefix + thread))
+    name = threads.prefix + thread
+    for_thread = downloads.for_thread(threads.journal.threads.settings(name))
+    return for_thread.with_uploads(threads.agent, threads.journal, name)
 
 
 def links_for(request: Request, threads: UserThreads, thread: str, prefix: str = "") -> Links:
@@ -123,6 +126,9 @@ def _sends(media_types: list[str], *errors: int) -> dict[str, Any]:
     return {"response_class": Response, "responses": sent | {n: {"model": Problem} for n in errors}}
 
 
+SENDS_FILE = _sends([_BYTES], 410)
+
+
 @listing_router.get("/threads/{thread}/downloads", response_model=ThreadDownloads)
 def list_downloads(request: Request, threads: Threads, thread: ThreadName) -> Json:
     """The files that the thread saved, appended to or attached, and the queries that it ran."""
@@ -135,7 +141,7 @@ def list_downloads(request: Request, threads: Threads, thread: ThreadName) -> Js
     return Json({"files": files, "queries": queries})
 
 
-@router.get("/threads/{thread}/calls/{call_id:path}/files/{number}", **_sends([_BYTES], 410))
+@router.get("/threads/{thread}/calls/{call_id:path}/files/{number}", **SENDS_FILE)
 def download_file(
     request: Request,
     threads: Threads,
@@ -143,7 +149,7 @@ def download_file(
     outputs: CallOutputs,
     number: Number,
     folder: Folder,
-    sha256: Annotated[str | None, fastapi.Query(description="The content you expect.")] = None,
+    sha256: Sha256 = None,
 ) -> Response:
     """One of a call's files, counted from 0. It is a 410 if the file has changed or gone since."""
     file = _numbered(outputs.files, number, "file")

@@ -7,7 +7,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
@@ -20,12 +20,17 @@ from thinkact.runs.build import build_agent, load_agent
 from thinkact.runs.dispatch import Dispatcher, InProcessDispatcher
 from thinkact.runs.settings import Settings
 from thinkact.runs.user_threads import UserThreads
+from thinkact.runs.waiting import WaitingThreads
 from thinkact.runs.worker import Worker
 from thinkact.server.app import create_app
+from thinkact.server.cors import checked_origin
 from thinkact.server.monitoring import monitoring_router, set_up_logs
 from thinkact.server.security import is_loopback
 from thinkact.server.users import Users, parse_api_keys
+from thinkact.server.webhook import Webhook, check_url
 from thinkact.testing import ScriptedModel
+from thinkact.text import suggest
+from thinkact.tools.sql.scratch import remove_abandoned_folders
 
 _JOURNAL_THREADS = 8
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -45,6 +50,9 @@ class Hosting:
     drain_seconds: float
     max_runs: int = 0
     allowed_origins: tuple[str, ...] = ()
+    approvers: frozenset[str] = frozenset()
+    webhook: str | None = field(default=None, repr=False)
+    public_url: str | None = None
 
     def run(self) -> None:
         users = parse_api_keys(os.environ.get("THINKACT_API_KEYS", ""))
@@ -53,6 +61,12 @@ class Hosting:
                 f"Anyone could use the agent's tools at {self.host}. "
                 'Set THINKACT_API_KEYS="user:key,..." first, or leave out --host.'
             )
+        self._check_approvers(users)
+        self.allowed_origins = tuple(map(checked_origin, self.allowed_origins))
+        for flag, url in (("--webhook", self.webhook), ("--public-url", self.public_url)):
+            if url:
+                check_url(flag, url)
+        remove_abandoned_folders()
         with open_journal(self.settings.journal_location) as journal, self._listen() as listener:
             if not self.works and journal.database.path:
                 raise SetupError("--no-worker needs a postgresql:// journal, which workers share.")
@@ -64,6 +78,29 @@ class Hosting:
             worker = self._create_worker(journal)
             set_up_logs()
             asyncio.run(self._main(worker, users, listener))
+
+    def _check_approvers(self, users: Users) -> None:
+        if not self.approvers:
+            return
+        names = sorted(set(users.values()))
+        if not names:
+            raise SetupError(
+                '--approver names a user, and there are none. Set THINKACT_API_KEYS="user:key,...".'
+            )
+        for name in sorted(self.approvers - {*names}):
+            raise SetupError(
+                f"--approver {name!r} is not a user in THINKACT_API_KEYS{suggest(name, names)}."
+            )
+        if self.settings.yes or self.settings.auto:
+            flag, which = (
+                ("yes", "every write")
+                if self.settings.yes
+                else ("auto", "a write to any destination that its user names")
+            )
+            raise SetupError(
+                f"--{flag} runs {which} without asking, so it cannot go with --approver. "
+                f"Leave it out, also from THINKACT_{flag.upper()} and thinkact.toml."
+            )
 
     def _listen(self) -> AbstractContextManager[socket.socket | None]:
         if self.port is None:
@@ -96,6 +133,7 @@ class Hosting:
             asyncio.run_coroutine_threadsafe(dispatcher.announce(thread), loop)
 
         threads = UserThreads(worker.journal, worker.agent, self.max_runs, announce)
+        threads.approvers, threads.waiting = self.approvers, WaitingThreads({*users.values()})
         app = (
             create_app(threads, users, worker.settings)
             if self.serves
@@ -114,6 +152,10 @@ class Hosting:
             if self.works:
                 working.append(start(dispatcher.work(worker, self.concurrency, self.drain_seconds)))
             tasks: list[asyncio.Task[Any]] = [start(worker.watch()), start(stop.wait())]
+            if self.webhook and listener:
+                secret = os.environ.get("THINKACT_WEBHOOK_SECRET", "")
+                link = self.public_url or self._url(listener)
+                tasks.append(start(Webhook(threads, self.webhook, secret, link).run()))
             log.info("%s", self._greeting(listener))
             ended, _ = await asyncio.wait(tasks + serving + working, return_when="FIRST_COMPLETED")
 
@@ -133,9 +175,12 @@ class Hosting:
     def _greeting(self, listener: socket.socket | None) -> str:
         if listener is None:
             return "Working."
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        url = f"http://{host}:{listener.getsockname()[1]}"
+        url = self._url(listener)
         return f"Serving at {url}" if self.serves else f"Working. Health and metrics are at {url}"
+
+    def _url(self, listener: socket.socket) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http://{host}:{listener.getsockname()[1]}"
 
 
 class _Server(uvicorn.Server):

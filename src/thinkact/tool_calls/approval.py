@@ -11,14 +11,14 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from thinkact.context import current_context
 from thinkact.errors import SetupError
 from thinkact.invocation import Invocation
-from thinkact.journal.contract import FileUse, LedgerEntry
+from thinkact.journal.contract import Decider, FileUse, LedgerEntry
 from thinkact.models.tool_calling.schemas import schema_of
 from thinkact.provenance.cache import EvidenceCache
 from thinkact.provenance.calls import TracedCall
 from thinkact.provenance.evidence import Conversation
 from thinkact.provenance.source import Source
 from thinkact.text import suggest
-from thinkact.tool_calls.decisions import Reason, ask, fingerprint
+from thinkact.tool_calls.decisions import Reason, ask, fingerprint, logged, login_name, question
 from thinkact.tool_calls.declaration import (
     destinations_of,
     file_arguments_of,
@@ -66,6 +66,16 @@ def approval_rule(approve: Approve, names: list[str]) -> ApprovalRule:
     return ApprovalRule(chosen, predicates, is_auto=AUTO in chosen and AUTO not in names)
 
 
+def passing_rule(own: ApprovalRule) -> str:
+    """For the audit: why a call runs with nobody asked."""
+    rules = (own, *current_context().caller_approval_rules)
+    if any(rule.is_auto for rule in rules):
+        return "auto"
+    return (
+        "not_required" if any(rule.names or rule.predicates for rule in rules) else "approval_off"
+    )
+
+
 def conversations_of(
     request: ToolCallRequest, system_prompt: str, later: Sequence[BaseMessage] = ()
 ) -> tuple[Conversation, ...]:
@@ -105,6 +115,7 @@ def trace_call(
         files,
         attaches=named.attaches if named else None,
         freely_named=named.writes if named and not named.adds_to_data else None,
+        remembers=(tool.metadata or {}).get("memory") == "remember",
         cache=current_context().evidence_cache or EvidenceCache(),
     )
 
@@ -119,6 +130,10 @@ def ask_and_apply(
 ) -> None:
     """Change `entry` as a person has decided. Pauses the graph if there is no decision yet."""
     decision = ask(invocation, entry, reason, tool, has_task_per_call, sources)
+    if not _is_logged_already(invocation.thread):
+        answer = {"type": decision.type, "arguments": decision.arguments, "reason": decision.note}
+        decider = Decider(decision.by or login_name(), "library")
+        entry.decision = logged(invocation.thread, question(entry, reason), answer, decider)
     if decision.type == "reject":
         text = TEXTS["retry_rejected" if reason == "unknown_outcome" else "rejected"]
         if decision.note:
@@ -132,3 +147,10 @@ def ask_and_apply(
         is_repeat = reason != "approval" and performs == entry.run_fingerprint
         entry.status = "cleared" if is_repeat else "approved"
         entry.arguments, entry.run_fingerprint = decision.arguments, performs
+
+
+def _is_logged_already(thread: str) -> bool:
+    """A server and the command log a decision as they take it."""
+    context = current_context()
+    request = context.queued_request
+    return thread in (context.decisions_logged_for, request and request.thread)

@@ -1,9 +1,10 @@
 """Putting a call to a person, and reading the decision."""
 
+import getpass
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,7 +17,7 @@ from thinkact.compat import GraphInterrupt
 from thinkact.context import current_context
 from thinkact.errors import DecisionError, SetupError
 from thinkact.invocation import Invocation
-from thinkact.journal.contract import LedgerEntry
+from thinkact.journal.contract import Decider, LedgerEntry, LoggedDecision
 from thinkact.models.tool_calling.schemas import check_storable, schema_of
 from thinkact.provenance.source import Source
 from thinkact.text import sendable
@@ -32,7 +33,7 @@ CHOICES: dict[Reason, tuple[str, ...]] = {
     "repeat": ("approve", "retry", "done", "edit", "reject"),
 }
 _FIELDS = {"call_id", "tool", "arguments", "reason"}
-_DECISION_FIELDS = {"type", "arguments", "reason", "result"}
+_DECISION_FIELDS = {"type", "arguments", "reason", "result", "by"}
 
 log = logging.getLogger("thinkact")
 
@@ -43,6 +44,8 @@ class Decision:
     arguments: dict[str, Any]
     note: str
     """The reason for a rejection, or the result of a call that is said to be done."""
+    by: str
+    """Who decided, if a program that uses the library says so."""
 
 
 def fingerprint(*parts: Any) -> str:
@@ -65,6 +68,33 @@ def question(entry: LedgerEntry, reason: Reason, sources: Sequence[Source] = ())
     )
     details = {"reason": reason, **why, "sources": list(sources), **files}
     return Interrupt(value | details, question_id)
+
+
+def logged(
+    thread: str, pending: Interrupt, answer: Mapping[str, Any], decider: Decider
+) -> LoggedDecision:
+    """A checked answer to a question, as the journal keeps it."""
+    call = pending.value
+    return LoggedDecision(
+        thread=thread,
+        call_id=call["call_id"],
+        tool=call["tool"],
+        reason=call["reason"],
+        fingerprint=fingerprint(call["tool"], call["arguments"]),
+        type=answer["type"],
+        arguments=answer["arguments"] if answer["type"] == "edit" else call["arguments"],
+        note=str(answer.get("reason") or answer.get("result") or answer.get("value", "")),
+        by=decider.name,
+        via=decider.via,
+        time=decider.time,
+    )
+
+
+def login_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
 
 
 def is_question(pending: Interrupt) -> bool:
@@ -150,16 +180,16 @@ def read_decision(answer: Any, pending: Interrupt, tool: BaseTool | None) -> Dec
     if unknown := sorted(map(str, fields.keys() - _DECISION_FIELDS)):
         raise DecisionError(
             f"{call} still waits: a decision has no {unknown[0]!r}. It takes type, arguments, "
-            "reason and result."
+            "reason, result and by."
         )
-    arguments = fields.get("arguments")
+    arguments, by = fields.get("arguments"), str(fields.get("by") or "")
     if fields["type"] != "edit":
         if arguments is not None and arguments != asked:
             raise DecisionError(f"{call} still waits: to change its arguments, use type 'edit'.")
         note = fields.get("reason") or fields.get("result") or ""
-        return Decision(fields["type"], asked, str(note))
+        return Decision(fields["type"], asked, str(note), by)
     try:
-        return Decision("edit", _checked_edit(arguments, tool), "")
+        return Decision("edit", _checked_edit(arguments, tool), "", by)
     except (ValueError, TypeError) as error:
         raise DecisionError(f"{call} still waits, as the edit is not valid: {error}.") from None
 

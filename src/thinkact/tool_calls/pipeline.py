@@ -24,7 +24,13 @@ from thinkact.limits import Limits
 from thinkact.provenance.calls import TracedCall
 from thinkact.text import one_line, without_secrets
 from thinkact.tool_calls import repeats
-from thinkact.tool_calls.approval import ApprovalRule, ask_and_apply, conversations_of, trace_call
+from thinkact.tool_calls.approval import (
+    ApprovalRule,
+    ask_and_apply,
+    conversations_of,
+    passing_rule,
+    trace_call,
+)
 from thinkact.tool_calls.arguments import (
     Arguments,
     problems_in,
@@ -224,6 +230,7 @@ class ToolCallExecution:
         self.invocation.raise_if_cancelled()
         if self.entry.status == "new":  # Nobody was asked, so nothing may be overwritten.
             self.entry.files = [file for file in self.entry.files if file["use"] != "overwrite"]
+            self.entry.rule = passing_rule(self.approval_rule)
         self.entry.status = "started"
         self.entry.attempts += 1
         self.invocation.tracked_calls.add(self.entry.call_id)

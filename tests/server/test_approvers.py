@@ -1,0 +1,219 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+
+from tests.support.team import APPROVE, KEYS, Team
+from thinkact import open_journal
+from thinkact.errors import SetupError, ThreadBusy
+from thinkact.journal.contract import Decider
+from thinkact.journal.tables import threads
+from thinkact.runs.settings import Settings
+from thinkact.server.hosting import Hosting
+
+
+@pytest.fixture
+def team(tmp_path):
+    with open_journal(tmp_path / "journal.db") as journal:
+        yield Team(journal)
+
+
+@pytest.fixture
+def on_each_database(journal_location):
+    with open_journal(journal_location) as journal:
+        yield Team(journal)
+
+
+def badge(team, user):
+    found = re.search(r'class="count">(\d+)', team.send(user, "GET", "/inbox").text)
+    return int(found[1]) if found else 0
+
+
+def test_only_another_approver_decides(on_each_database):
+    team = on_each_database
+    team.ask("boss", "t", "My salary is secret.")
+    team.ask("boss", "t", "Pay eve")
+    body = team.body({"eve": APPROVE})
+    for user in ("ann", "boss"):
+        team.post(user, "inbox/decisions", body, 403)
+        team.post(user, "threads/t/decisions", body, 403)
+        assert (team.inbox(user), badge(team, user)) == ([], 0)
+    [call] = team.inbox("chief")
+    assert (call["user"], call["thread"], call["request"]) == ("boss", "t", "Pay eve")
+    assert call["sources"] is not None
+    assert "salary" not in str(call) + team.send("chief", "GET", "/inbox").text
+    for path in ("t", "boss:t", "boss:t/history", "boss:t/trace", "boss:t/decisions"):
+        team.send("chief", "GET", f"/api/threads/{path}", status=404)
+    resume = [{"interruptId": call["question"], "status": "resolved", "payload": APPROVE}]
+    run = {"threadId": "t", "runId": "r", "messages": [], "tools": [], "context": []}
+    team.send("boss", "POST", "/ag-ui", run | {"resume": resume}, 403)
+    team.post("boss", "threads/t/resume")
+    assert team.paid == []
+
+    assert team.decide("chief", body["decisions"]) == {"decided": [call["call_id"]]}
+    assert team.paid == ["eve"]
+    [decided] = team.get("boss", "threads/t/decisions")["items"]
+    assert (decided["by"], decided["type"], decided["tool"]) == ("chief", "approve", "pay")
+    assert "<strong>chief</strong> approved" in team.send("boss", "GET", "/threads/t").text
+
+
+def test_unknown_outcomes_and_repeats_are_the_approvers_too(team):
+    team.ask("ann", "t", "Pay lost")
+    team.decide("boss", {"lost": APPROVE})
+    for kind in ("done", "retry", "reject"):
+        team.post("ann", "threads/t/decisions", team.body({"lost": {"type": kind}}), 403)
+    team.post("ann", "threads/t/cancel")  # It may have been paid, which no cancel takes back.
+    team.ask("ann", "t", "Never mind.")
+    assert [call["reason"] for call in team.inbox("boss")] == ["unknown_outcome"]
+    team.decide("chief", {"lost": {"type": "retry"}})
+    assert team.audit("outcome", "approver", "decision") == [
+        ("unknown", "chief", "retry"),
+        ("succeeded", "chief", "retry"),
+    ]
+    team.post("ann", "threads/t/forks", {"thread": "f", "at": 1})
+    [repeat] = team.inbox("boss")
+    team.post("ann", "threads/f/decisions", {"decisions": {repeat["question"]: APPROVE}}, 403)
+    assert team.paid == ["lost", "lost"]
+
+
+def test_a_cancelled_call_leaves_the_inbox_and_never_runs(on_each_database):
+    team = on_each_database
+    team.ask("ann", "t", "Pay eve joe")
+    team.decide("boss", {"joe": APPROVE})  # It waits for its turn behind the first.
+    cancelled = team.post("ann", "threads/t/cancel")
+    assert (cancelled["status"], cancelled["stop_reason"]) == ("stopped", "cancelled")
+    assert (cancelled["pending"], team.inbox("boss")) == ([], [])
+    team.decide("boss", {"eve": APPROVE}, 409)
+    team.post("ann", "threads/t/resume")
+    assert (team.get("ann", "threads/t")["answer"], team.paid) == ("Finished.", [])
+    assert team.audit("outcome") == [("withdrawn",)] * 2
+    assert len(team.ask("ann", "t", "Pay eve")["pending"]) == 1
+
+
+def test_a_cancel_overtakes_a_decision_that_no_worker_has_begun(team):
+    team.ask("ann", "t", "Pay eve")
+    team.send("boss", "POST", "/api/inbox/decisions", team.body({"eve": APPROVE}), 202)
+    team.post("ann", "threads/t/cancel")
+    team.post("ann", "threads/t/resume")
+    assert (team.paid, team.audit("outcome")) == ([], [("withdrawn",)])
+
+
+def test_a_new_message_withdraws_and_is_logged_so(team):
+    team.ask("ann", "t", "Pay eve")
+    team.ask("ann", "t", "Never mind.")
+    [(outcome, approver, log)] = team.audit("outcome", "approver", "decisions")
+    assert (outcome, approver) == ("withdrawn", None)
+    assert [(one["type"], one["by"]) for one in log] == [("withdraw", "ann")]
+    assert (team.paid, team.inbox("boss")) == ([], [])
+
+
+def test_equal_call_ids_never_decide_the_wrong_call(team):
+    team.ask("ann", "t", "Pay eve")
+    team.post("ann", "threads/t/forks", {"thread": "f", "at": 1, "arguments": {"to": "ann"}})
+    assert "2 threads" in team.decide("boss", {"eve": APPROVE}, 409)["detail"]
+    team.post("ann", "threads/t/cancel")  # Now only the call that was not read has the id.
+    assert "other arguments" in team.decide("boss", {"eve": APPROVE}, 409)["detail"]
+    team.post("ann", "threads/t/forks", {"thread": "g", "at": 1, "arguments": {"to": "joe"}})
+    team.decide("boss", {"eve": APPROVE}, query="?user=ann&thread=g")
+    assert team.paid == ["joe"]
+    team.decide("boss", {team.inbox("boss")[0]["question"]: APPROVE})
+    assert team.paid == ["joe", "ann"]
+
+
+def test_decisions_on_several_threads_are_taken_together_or_not_at_all(on_each_database):
+    team = on_each_database
+    team.ask("ann", "t", "Pay eve")
+    team.ask("bob", "t", "Pay joe")
+    bobs, anns = (call["question"] for call in team.inbox("boss"))
+    edit = {"type": "edit", "arguments": {}}
+    assert team.decide("boss", {anns: APPROVE, bobs: edit}, 422)["call_id"] == team.ids["joe"]
+    team.decide("boss", {anns: APPROVE, "gone": APPROVE}, 409)
+    assert (team.paid, team.audit("decisions")) == ([], [([],), ([],)])
+    edit["arguments"] = {"to": "jo"}
+    for _ in range(2):
+        team.decide("boss", {anns: APPROVE, bobs: edit}, **{"Idempotency-Key": "k"})
+    assert sorted(team.paid) == ["eve", "jo"]
+
+
+def test_of_two_approvers_on_two_servers_one_wins(on_each_database, journal_location):
+    team = on_each_database
+    with open_journal(journal_location) as journal, ThreadPoolExecutor() as people:
+        other = Team(journal)
+
+        def approve(server, user):
+            headers = {"Authorization": f"Bearer key-{user}"}
+            body = team.body({"eve": APPROVE})
+            return server.http.post("/api/inbox/decisions", json=body, headers=headers).status_code
+
+        team.ask("ann", "t", "Pay eve")
+        assert sorted(people.map(approve, (team, other), ("boss", "chief"))) == [202, 409]
+        team.work()
+    # The slower one loses even if the other's run has ended before it stores its own decision.
+    team.ask("ann", "u", "Pay joe")
+    anns = team.threads.of_user("ann")
+    late = anns._request_to_decide("u", {team.ids["joe"]: APPROVE}, Decider("chief", "server"))
+    team.decide("boss", {"joe": {"type": "reject"}})
+    with pytest.raises(ThreadBusy):
+        team.journal.requests.add(late)
+    assert team.paid == ["eve"]
+    assert [len(log) for (log,) in team.audit("decisions")] == [1, 1]
+
+
+def test_without_approvers_the_inbox_pages_through_ones_own_calls(team):
+    team = Team(team.journal, approvers=())
+    team.ask("ann", "decided", "Pay eve")
+    team.send("ann", "POST", "/api/inbox/decisions", team.body({"eve": APPROVE}), 202)
+    team.work()
+    for thread in "abcd":
+        team.ask("ann", thread, f"Pay {thread}1 {thread}2")
+    team.ask("bob", "a", "Pay joe")
+    first = team.get("ann", "inbox?limit=2")
+    second = team.get("ann", f"inbox?limit=2&cursor={first['next']}")
+    assert [call["thread"] for call in first["items"] + second["items"]] == list("ddccbbaa")
+    assert (second["next"], badge(team, "ann"), badge(team, "bob")) == (None, 8, 1)
+    team.decide("ann", {team.inbox("bob")[0]["question"]: APPROVE}, 409)
+    team.decide("ann", {call["question"]: APPROVE for call in second["items"]})
+    emptied = team.send("ann", "GET", f"/inbox?cursor={first['next']}").text
+    assert "4 newer calls" in emptied
+    assert "Nothing waits" not in emptied
+
+
+def test_a_graphs_own_interrupts_are_under_the_same_rules(on_each_database):
+    review = HumanInTheLoopMiddleware({"pay": True})
+    team = Team(on_each_database.journal, options={"middleware": [review]})
+    team.ask("ann", "t", "Pay eve")
+    with team.journal.database.writing() as connection:  # As format 1 left it.
+        connection.execute(threads.update().values(interrupts=None))
+    assert badge(team, "boss") == 1
+    team.post("ann", "threads/t/decisions", team.body({"eve": APPROVE}), 403)
+    team.decide("boss", {"eve": APPROVE})
+    for fork, edit in (("same", {}), ("edited", {"arguments": {"to": "ann"}})):
+        team.post("ann", "threads/t/forks", {"thread": fork, "at": 1, **edit})
+        assert [call["thread"] for call in team.inbox("boss")] == [fork]
+        assert team.post("ann", f"threads/{fork}/cancel")["stop_reason"] == "cancelled"
+        team.post("ann", f"threads/{fork}/resume")
+    assert (team.paid, team.inbox("boss")) == (["eve"], [])
+    assert team.ask("ann", "edited", "Hello.")["answer"] == "Finished."
+    assert team.audit("thread", "outcome", "approver") == [
+        ("t", "succeeded", "boss"),
+        ("same", "withdrawn", None),
+        ("edited", "withdrawn", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "flags", "options", "words"),
+    [
+        ("", {}, {}, "there are none"),
+        (KEYS, {}, {"approvers": frozenset(["bos"])}, "'bos' is not a user.*boss"),
+        (KEYS, {"yes": True}, {}, "--yes runs every write"),
+        (KEYS, {"auto": True}, {}, "--auto runs"),
+        (KEYS, {}, {"webhook": "hooks.example/secret"}, r"^--webhook takes a URL(?!.*secret)"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(monkeypatch, keys, flags, options, words):
+    monkeypatch.setenv("THINKACT_API_KEYS", keys)
+    options = {"approvers": frozenset(["boss"]), **options}
+    with pytest.raises(SetupError, match=words):
+        Hosting(Settings.load(flags), True, True, None, "127.0.0.1", 0, 1, 0, **options).run()
