@@ -5,9 +5,11 @@ from langchain_core.messages import HumanMessage
 from langgraph.types import interrupt
 from playwright.sync_api import expect
 
+from tests.released.world import World
 from tests.support.modes import on, says
 from tests.support.serving import Hosted
 from thinkact import create_agent, open_journal, tool
+from thinkact.runs.progress import read_thread_state
 from thinkact.runs.searching import search
 from thinkact.testing import ScriptedModel, call
 
@@ -68,6 +70,18 @@ def test_old_threads_are_found_by_words_and_by_status(journal_location):
         work = {"messages": [{"id": "m", "role": "user", "content": "A queued thimble."}]}
         journal.requests.add("answered", work, None, None, "", lambda *_: None)
         assert find("thimble", "running") == (["answered"], None)
+
+
+def test_threads_of_format_1_are_found(journal_location, tmp_path):
+    with World(tmp_path, journal_location) as world:
+        world.restore()
+    with open_journal(journal_location) as journal:
+        names = [info.name for info in journal.listing.recent(with_accepted=True)]
+        results = {name: read_thread_state(journal, name).result for name in names}
+        assert len({result.status for result in results.values()}) > 2
+        for name, result in results.items():
+            found, _ = search(journal, "", 100, None, result.first_task, result.status)
+            assert name in [item["thread"] for item in found]
 
 
 def test_the_page_and_rest_find_them(page, model, tmp_path):

@@ -91,11 +91,11 @@ def _grouped_children(parent: "Span") -> list[list["Span"]]:
 
 
 def _print_prompts(
-    thread: str, position: int, calls: list[tuple["Span", Any]], as_json: bool
+    thread: str, position: int, stored: list[tuple["Span", Any]], as_json: bool
 ) -> None:
     prompts = [
         prompt | ({"error": span.details["error"]} if "error" in span.details else {})
-        for span, prompt in calls
+        for span, prompt in stored
     ]
     if not prompts:
         raise SetupError(f"No model call led to step {position}. See: thinkact trace {thread}")

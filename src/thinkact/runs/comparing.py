@@ -22,7 +22,9 @@ class Side:
 
 def compare(left: Result, right: Result) -> tuple[int, list[Side]]:
     """How many messages both begin with, and each one's totals."""
-    shared = shared_start(*(list(map(_without_ids, side.messages)) for side in (left, right)))
+    shared = shared_start(
+        left.messages, right.messages, lambda one, two: _without_ids(one) == _without_ids(two)
+    )
     sides = []
     for result in (left, right):
         whole, before = total_usage(result.messages), total_usage(result.messages[:shared])
