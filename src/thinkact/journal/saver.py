@@ -25,6 +25,7 @@ from thinkact.journal.uploads import UploadStore
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_AnyAsync = Callable[..., Coroutine[Any, Any, Any]]
 
 
 def open_journal(
@@ -126,8 +127,8 @@ class Journal(CheckpointSaver, BaseStore):
     # LangGraph's checkpointer and its store both have these four names, with other arguments.
     get = _shared_with_store(CheckpointSaver.get)
     put = _shared_with_store(CheckpointSaver.put)
-    aget: Callable[..., Coroutine[Any, Any, Any]] = _async_version(get)
-    aput: Callable[..., Coroutine[Any, Any, Any]] = _async_version(put)
+    aget: _AnyAsync = wraps(CheckpointSaver.aget)(_async_version(get))
+    aput: _AnyAsync = _async_version(put)
 
     abatch = _async_version(batch)
     aget_tuple = _async_version(CheckpointSaver.get_tuple)
