@@ -118,3 +118,12 @@ def test_the_prompt_of_a_failed_call_opens(page, server, model, thread):
     page.goto(f"{server.url}/threads/{thread}/steps/3")
     expect(page.locator(".prompt")).to_have_count(0)
     assert server.http.get(f"/threads/{thread}/prompts/0").status_code == 404
+
+
+def test_a_thread_that_has_only_a_file(server, thread):
+    upload = {"file": (f"{thread}.csv", b"a,b\n1,2\n")}
+    server.http.post("/api/threads/files-only/files", files=upload).raise_for_status()
+    for screen, status in (("trace", 200), ("compare", 200), ("steps/0", 404)):
+        assert server.http.get(f"/threads/files-only/{screen}").status_code == status
+    [found] = server.http.get("/api/threads", params={"q": f"{thread}.csv"}).json()["items"]
+    assert (found["thread"], found["task"]) == ("files-only", f"{thread}.csv")

@@ -9,6 +9,7 @@ from tests.released.world import World
 from tests.support.modes import on, says
 from tests.support.serving import Hosted
 from thinkact import create_agent, open_journal, tool
+from thinkact.journal.requests import NewRequest
 from thinkact.runs.progress import read_thread_state
 from thinkact.runs.searching import search
 from thinkact.testing import ScriptedModel, call
@@ -41,7 +42,7 @@ def fill(journal):
     agent = run("unfinished", "Hello.", "Hello.")
     agent.update_state(on("unfinished"), {"messages": [HumanMessage("And?")]})
     run("cancelled", "Hello.", "Hello.")
-    request = journal.requests.add("cancelled", {}, None, None, "", lambda *_: None)
+    request = journal.requests.add(NewRequest("cancelled", {}))
     latest = journal.get(on("cancelled"))["id"]
     journal.requests.end(request, {"checkpoint": latest, "is_cancelled": True})
     run("newer", "Hello.", "Hello.")
@@ -68,7 +69,7 @@ def test_old_threads_are_found_by_words_and_by_status(journal_location):
         assert (first, find("needle", limit=1, cursor=cursor)) == (["failed"], (["answered"], None))
 
         work = {"messages": [{"id": "m", "role": "user", "content": "A queued thimble."}]}
-        journal.requests.add("answered", work, None, None, "", lambda *_: None)
+        journal.requests.add(NewRequest("answered", work))
         assert find("thimble", "running") == (["answered"], None)
 
 

@@ -164,3 +164,14 @@ def test_a_call_in_a_program_asks_too(office):
     assert (why(state).endswith("ann@example.com."), office.mails) == (True, 2)
     assert office.run("t-fork", given=decide(state, "approve"))["stop_reason"] == "answered"
     assert office.mails == 3
+
+
+def test_the_command_asks_under_yes_and_says_why(thinkact, model, smtp):
+    flags = (*model.flags, "--smtp", smtp.url, "--yes")
+    thinkact("run", model.task("Mail Ann.", mail(), "Sent."), "--thread", "t", *flags)
+    reworded = model.task("Write to Ann.", mail(body="Second"), "Not again.")
+    ran = thinkact("fork", "t", "--at", 0, "--message", reworded, "--thread", "fork", *flags)
+    assert "has already made or begun a write to ann@example.com." in ran.stderr
+    [waiting] = thinkact("threads", "show", "fork", "--json").json["pending"]
+    assert thinkact("resume", "fork", "--done", waiting["call_id"]).stdout == "Not again.\n"
+    assert (thinkact("threads", "export", "fork").json["effects"], len(smtp.mails)) == ([], 1)

@@ -57,11 +57,14 @@ def fork(
     kept = list(chain.from_iterable(history[: at + 1]))
     origin = checkpoint_with(journal, source, latest.checkpoint or "", kept[-1])
     agent = get_agent()  # Only now, since its model can take minutes to fetch.
-    if (node := _last_node(kept, agent)) not in agent.nodes:
+    is_as_saved = origin["channel_values"].get("messages") == kept
+    # A hand-built graph's replies name no node, but its checkpoint knows where to go on.
+    needs_node = not is_as_saved or any(map(USAGE.get, kept))
+    if (node := _last_node(kept, agent)) not in agent.nodes and needs_node:
         raise SetupError(f"Step {at} was made by another pattern. Fork at the user's message.")
     with holding(journal.locks, target):
         journal.threads.copy(source, target, through=origin)
-        if origin["channel_values"].get("messages") != kept:
+        if not is_as_saved:
             update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]}
             agent.update_state({"configurable": {"thread_id": target}}, update, as_node=node)
 

@@ -29,9 +29,11 @@ def search(
                 continue
             result = state.result
             result.thread = info.name.removeprefix(prefix)
-            texts = [result.thread, *result.queued.values()]
+            # A thread that has only files so far goes by their names.
+            files = [] if result.messages else [f.name for f in journal.uploads.of(info.name)]
+            texts = [result.thread, *result.queued.values(), *files]
             if status in (None, result.status) and _has(wanted, texts, result.messages):
-                yield info, _summary(info, state)
+                yield info, _summary(info, state, files)
 
     found = list(islice(matches(), limit + 1))
     next_cursor = found[limit - 1][0].cursor if found[limit:] else None
@@ -79,22 +81,22 @@ def pending_calls(result: Result) -> list[dict[str, Any]]:
     return [{**question.value, "question": question.id} for question in result.questions]
 
 
-def _summary(info: ThreadInfo, state: ThreadState) -> dict[str, Any]:
+def _summary(info: ThreadInfo, state: ThreadState, files: list[str]) -> dict[str, Any]:
     return {
         "thread": state.result.thread,
         "status": state.result.status,
         "updated": info.updated.isoformat(timespec="seconds"),
-        "task": task_of(state, 200),
+        "task": task_of(state, 200) or one_line(", ".join(files), 200),
         "is_fork": info.is_fork,
         "pending": pending_calls(state.result),
     }
 
 
-def _has(words: list[str], texts: Sequence[Any], messages: Sequence[BaseMessage]) -> bool:
+def _has(words: list[str], texts: Sequence[str], messages: Sequence[BaseMessage]) -> bool:
     """Whether each word is in one of the texts, or in a message or its calls' arguments."""
     if not words:
         return True
-    parts = list(texts)
+    parts: list[Any] = list(texts)
     for message in messages:
         parts += [message.text, *(call["args"] for call in getattr(message, "tool_calls", ()))]
     text = " ".join(map(str, parts)).casefold()
