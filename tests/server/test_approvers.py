@@ -2,10 +2,11 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langchain.agents import create_agent as langchains_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 
 from tests.support.team import APPROVE, KEYS, Team
-from thinkact import open_journal
+from thinkact import create_agent, durable, open_journal
 from thinkact.errors import SetupError, ThreadBusy
 from thinkact.journal.contract import Decider
 from thinkact.journal.tables import threads
@@ -179,9 +180,28 @@ def test_without_approvers_the_inbox_pages_through_ones_own_calls(team):
     assert "Nothing waits" not in emptied
 
 
-def test_a_graphs_own_interrupts_are_under_the_same_rules(on_each_database):
+def test_a_programs_calls_are_decided_withdrawn_and_audited_one_by_one(team):
+    team = Team(team.journal, has_programs=True)
+    team.ask("ann", "t", "Loop eve joe")
+    team.decide("boss", {"eve": APPROVE})
+    assert team.post("ann", "threads/t/cancel")["stop_reason"] == "cancelled"
+    team.post("ann", "threads/t/resume")
+    assert (team.paid, team.inbox("boss")) == (["eve"], [])
+    rows = [row[1:] for row in team.audit("tool", "outcome", "approver") if row[0] == "pay"]
+    assert rows == [("succeeded", "boss"), ("withdrawn", None)]
+
+
+@pytest.mark.parametrize(
+    ("journal_location", "create", "outcome"),
+    [("sqlite", create_agent, "succeeded"), ("postgres", langchains_agent, "unrecorded")],
+    indirect=["journal_location"],
+)
+def test_a_graphs_own_interrupts_are_under_the_same_rules(on_each_database, create, outcome):
+    def served(*arguments, **options):
+        return durable(create(*arguments, **options))
+
     review = HumanInTheLoopMiddleware({"pay": True})
-    team = Team(on_each_database.journal, options={"middleware": [review]})
+    team = Team(on_each_database.journal, options={"middleware": [review]}, create=served)
     team.ask("ann", "t", "Pay eve")
     with team.journal.database.writing() as connection:  # As format 1 left it.
         connection.execute(threads.update().values(interrupts=None))
@@ -196,7 +216,7 @@ def test_a_graphs_own_interrupts_are_under_the_same_rules(on_each_database):
     assert (team.paid, team.inbox("boss")) == (["eve"], [])
     assert team.ask("ann", "edited", "Hello.")["answer"] == "Finished."
     assert team.audit("thread", "outcome", "approver") == [
-        ("t", "succeeded", "boss"),
+        ("t", outcome, "boss"),
         ("same", "withdrawn", None),
         ("edited", "withdrawn", None),
     ]

@@ -13,6 +13,7 @@ from thinkact.runs.worker import Worker
 from thinkact.server.app import create_app
 from thinkact.server.users import parse_api_keys
 from thinkact.testing import ScriptedModel, call
+from thinkact.tools import code_tool
 
 USERS = ("ann", "bob", "boss", "chief")
 KEYS = ",".join(f"{user}:key-{user}" for user in USERS)
@@ -21,9 +22,10 @@ APPROVE = {"type": "approve"}
 
 def pay_each_name(messages):
     last = messages[-1]
-    if last.type != "human" or not last.text.startswith("Pay "):
-        return "Finished."
-    return [call("pay", to=name) for name in last.text.split()[1:]]
+    verb, *names = last.text.split() if last.type == "human" else [""]
+    if verb == "Loop":
+        return call("run_python", code=f"for name in {names}:\n    pay(to=name)")
+    return [call("pay", to=name) for name in names] if verb == "Pay" else "Finished."
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Team:
     journal: object
     approvers: tuple = ("boss", "chief")
     options: dict = field(default_factory=lambda: {"approve": ["pay"]})
+    create: object = create_agent
+    has_programs: bool = False
 
     def __post_init__(self):
         self.paid, self.ids = [], {}
@@ -46,7 +50,8 @@ class Team:
             return "Paid."
 
         model = ScriptedModel([pay_each_name] * 100)
-        self.agent = create_agent(model, [pay], checkpointer=self.journal, **self.options)
+        tools = [code_tool([pay])] if self.has_programs else [pay]
+        self.agent = self.create(model, tools, checkpointer=self.journal, **self.options)
         self.threads = UserThreads(self.journal, self.agent, 100, lambda thread: None)
         self.threads.approvers = frozenset(self.approvers)
         self.threads.waiting = WaitingThreads(USERS)

@@ -49,23 +49,25 @@ class WaitingThreads:
         for name in list(self._known):
             if name.startswith(prefix) and name not in candidates:
                 self._known.pop(name, None)
-        served = [name for name in candidates if not self.users or self._user_of(name)]
-        found = (self._read(journal, candidates[name]) for name in journal.locks.free_among(served))
+        owners = {name: user or self._user_of(name) for name in candidates}
+        served = [name for name, owner in owners.items() if owner or not self.users]
+        at_rest = journal.locks.free_among(served)
+        found = (self._read(journal, candidates[name], owners[name]) for name in at_rest)
         return [waiting for waiting in found if waiting and waiting.calls]
 
     def _user_of(self, name: str) -> str | None:
         user, colon, _ = name.partition(":")
         return user if colon and user in self.users else None
 
-    def _read(self, journal: Journal, info: ThreadInfo) -> WaitingThread | None:
-        if (known := self._known.get(info.name)) and known.info == info:
+    def _read(self, journal: Journal, info: ThreadInfo, user: str | None) -> WaitingThread | None:
+        if (known := self._known.get(info.name)) and (known.info, known.user) == (info, user):
             return known
         state = read_thread_state(journal, info.name)
         # The release of a lock is no write, so that a run is going must not be remembered.
         if state is None or state.result.status == "running":
             return None
         calls = pending_calls(state.result)
-        waiting = WaitingThread(info, self._user_of(info.name), _request_of(state), calls)
+        waiting = WaitingThread(info, user, _request_of(state), calls)
         self._known[info.name] = waiting
         return waiting
 

@@ -52,8 +52,13 @@ class Webhook:
     async def run(self) -> None:
         async with httpx2.AsyncClient(timeout=None) as client:
             while True:
-                with suppress(JournalError):
+                try:
                     await self.announce_due(client)
+                except JournalError:
+                    pass  # The database may be restarting.
+                except Exception:  # It must not stop the server.
+                    log.exception("The webhook cannot read the waiting calls.")
+                    await asyncio.sleep(_MAX_REST_SECONDS)
                 await asyncio.sleep(
                     max(_POLL_SECONDS, min(_REST_PER_LOOK * self._look_seconds, _MAX_REST_SECONDS))
                 )
@@ -126,7 +131,7 @@ class Webhook:
                 client.stream("POST", self.url, content=body, headers=headers) as reply,
             ):
                 return None if reply.is_success else f"status {reply.status_code}"
-        except Exception as error:  # Whatever it is, it must not stop the server.
+        except Exception as error:  # Its own text may hold the URL.
             return type(error).__name__
 
 
