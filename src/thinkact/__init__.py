@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from thinkact.graph import durable
     from thinkact.journal.saver import open_journal
     from thinkact.limits import Limits
+    from thinkact.memory.middleware import MemoryMiddleware
     from thinkact.models.failures import ModelFailure
     from thinkact.models.loading import load_model
     from thinkact.models.tool_calling.model import wrap_model
@@ -33,6 +34,7 @@ __all__ = [
     "JournalError",
     "Limits",
     "LockLost",
+    "MemoryMiddleware",
     "ModelFailure",
     "OutcomeUnknown",
     "SetupError",
@@ -55,6 +57,7 @@ __all__ = [
 __getattr__ = exporter(
     __name__,
     Limits="limits",
+    MemoryMiddleware="memory.middleware",
     ModelFailure="models.failures",
     agent_tool="subagents",
     attach="runs.attaching",

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from thinkact.cli import data, doctor, evaluate, mcp, run, serve, threads, trace
+from thinkact.cli import data, doctor, evaluate, mcp, memory, run, serve, threads, trace
 
 app = typer.Typer(
     help="A ReAct agent that can be trusted with real tools.",
@@ -24,6 +24,7 @@ app.command()(serve.serve)
 app.command()(serve.worker)
 app.command()(doctor.doctor)
 app.add_typer(threads.app, name="threads")
+app.add_typer(memory.app, name="memory")
 app.add_typer(mcp.app, name="mcp")
 
 

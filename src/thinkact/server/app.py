@@ -18,6 +18,7 @@ from thinkact.server import (
     downloads,
     history_pages,
     inbox,
+    memories,
     pages,
     rest,
     signing_in,
@@ -44,6 +45,8 @@ def create_app(threads: UserThreads, users: Users, settings: Mapping[str, Any] |
     for module in (rest, ag_ui, completions, pages, history_pages, inbox, signing_in, uploads):
         app.include_router(module.router)
     app.include_router(inbox.api_router)
+    app.include_router(memories.router)
+    app.include_router(memories.api_router)
     app.include_router(downloads.listing_router, prefix="/api")
     app.include_router(downloads.router, prefix="/api")
     app.include_router(downloads.router, include_in_schema=False)
