@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from thinkact.cli import data, doctor, evaluate, mcp, memory, run, serve, threads, trace
+from thinkact.cli import audit, data, doctor, evaluate, mcp, memory, run, serve, threads, trace
 
 app = typer.Typer(
     help="A ReAct agent that can be trusted with real tools.",
@@ -22,6 +22,7 @@ app.command()(trace.trace)
 app.command("eval")(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(serve.worker)
+app.command()(audit.audit)
 app.command()(doctor.doctor)
 app.add_typer(threads.app, name="threads")
 app.add_typer(memory.app, name="memory")

@@ -18,10 +18,19 @@ from thinkact.journal.checkpoints import (
     references_in_writes,
 )
 from thinkact.journal.database import Database
+from thinkact.journal.decision_log import forget_decisions
 from thinkact.journal.ledger import references_in_entry
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.spans import references_in_span
-from thinkact.journal.tables import checkpoints, effects, requests, spans, threads, writes
+from thinkact.journal.tables import (
+    announcements,
+    checkpoints,
+    effects,
+    requests,
+    spans,
+    threads,
+    writes,
+)
 from thinkact.journal.uploads import copy_uploads, delete_uploads
 from thinkact.journal.values import ValueStore
 
@@ -102,6 +111,8 @@ class ThreadStore:
                 raise ThreadBusy(
                     f"A server has accepted a run on the thread {thread!r}. Cancel that first."
                 )
+            forget_decisions(connection, ids)
+            connection.execute(announcements.delete().where(announcements.c.thread.in_(ids)))
             connection.execute(checkpoints.delete().where(checkpoints.c.thread.in_(ids)))
             connection.execute(requests.delete().where(requests.c.thread.in_(ids)))
             delete_uploads(connection, ids)
