@@ -1,14 +1,21 @@
 """The list of threads, and the chat. These only render HTML: forms act through the REST routes."""
 
-from fastapi import APIRouter, Request, Response
+from collections import Counter
+from typing import Annotated
 
+from fastapi import APIRouter, Body, Request, Response
+
+from thinkact.runs.call_outcomes import call_outcomes
 from thinkact.runs.progress import settled
 from thinkact.runs.searching import pending_calls
 from thinkact.server.downloads import links_for
 from thinkact.server.page_frame import Count, render_page, thread_page
+from thinkact.server.responses import Json
 from thinkact.server.schemas import Cursor, ThreadName
 from thinkact.server.security import Threads
+from thinkact.text import printable
 from thinkact.views.render import transcript
+from thinkact.views.wording import for_page
 
 _THREADS_SHOWN = 30
 _MESSAGES_SHOWN = 200
@@ -35,11 +42,15 @@ def chat(
     else:
         saved = threads.agent.get_state({"configurable": {"thread_id": threads.prefix + thread}})
         current_nodes = saved.next or ("__start__",)
+    unreported = threads.unreported_calls(result)
+    begun = (call for calls in unreported.values() for call in calls if call["has_begun"])
+    writes = ((c["tool"], c["status"]) for c in begun if c["status"] in ("success", "pending"))
     return thread_page(
         threads,
         "chat",
         state,
-        messages=transcript(result.messages, links, threads.unreported_calls(result))[-last:],
+        messages=transcript(result.messages, links, unreported)[-last:],
+        unreported_writes=Counter(writes),
         links=links,
         earlier=last + _MESSAGES_SHOWN if len(result.messages) > last else None,
         after=len(settled(result.messages)),
@@ -47,3 +58,16 @@ def chat(
         edges=request.app.state.edges,
         current_nodes=current_nodes,
     )
+
+
+@router.post("/threads/{thread}/outcomes")
+def outcomes(
+    threads: Threads, thread: ThreadName, calls: Annotated[list[str], Body(embed=True)]
+) -> Response:
+    """What a settled card shows. It only reads, and is a POST since a table has many calls."""
+    found = call_outcomes(threads.journal, threads.prefix + thread, calls)
+    for outcome in found.values():
+        is_from_tool = outcome["state"] in ("done", "failed")
+        outcome["text"] = printable(for_page(outcome["text"], is_from_tool))
+        outcome["edited"] = outcome["edited"] and printable(outcome["edited"])
+    return Json(found)

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
@@ -17,7 +17,7 @@ from thinkact.artifacts import Table, cell_text
 from thinkact.attachments import attachments_in
 from thinkact.incremental import shared_start
 from thinkact.journal.saver import Journal
-from thinkact.metadata import NOTE_AFTER, NOTE_BEFORE, SUBAGENT
+from thinkact.metadata import EDITED_ARGUMENTS, NOTE_AFTER, NOTE_BEFORE, SUBAGENT, stop_reason_of
 from thinkact.provenance.source import grouped
 from thinkact.runs.history import history_json
 from thinkact.runs.result import Result
@@ -27,11 +27,13 @@ from thinkact.text import counted, printable, shorten
 from thinkact.tool_calls.decisions import CHOICES
 from thinkact.tool_calls.declaration import RUN_PYTHON
 from thinkact.tool_calls.format_1 import upgraded
+from thinkact.tool_calls.outcomes import results_in
 from thinkact.trace.labels import duration, facts
 from thinkact.trace.spans import Span
 from thinkact.views import charts
 from thinkact.views.batch import split_waiting
 from thinkact.views.outputs import Links, listings_of, picture_type
+from thinkact.views.wording import for_page, stop_reason_text
 
 _MAX_ROWS = 50
 _MAX_CELL_CHARS = 200
@@ -107,6 +109,13 @@ def _table(message: ToolMessage) -> dict[str, Any] | None:
     return {"columns": table.columns, "rows": rows, "notes": [note for note in notes if note]}
 
 
+def _result_text(result: ToolMessage) -> str:
+    text = str(result.text)
+    if EDITED_ARGUMENTS.get(result) is not None:  # The call shows its edit, as the note does.
+        text = text.removeprefix(NOTE_BEFORE.get(result) or "")
+    return for_page(text, is_from_tool=True) if result.status == "error" else text
+
+
 def _finalize(value: Any) -> Any:
     """Spell out the characters that hide or reorder text."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -128,12 +137,15 @@ _templates.filters.update(
     editable=_editable,
     json=json.dumps,
     facts=facts,
+    for_page=for_page,
     grouped=grouped,
     markdown=_markdown_html,
     thread_url=thread_url,
     picture_type=picture_type,
     pretty=_pretty,
     report=SUBAGENT.get,
+    result_text=_result_text,
+    stop_reason_text=stop_reason_text,
     table=_table,
     thousands="{:,}".format,
 )
@@ -152,10 +164,32 @@ def transcript(
 ) -> list[dict[str, Any]]:
     """Messages as the templates take them: their JSON, the "source" itself, and its "outputs"."""
     listings, history = listings_of(messages, links or Links()), history_json(messages)
-    for call in (call for data in history for call in data.get("calls", ())):
-        call["unreported"] = (unreported or {}).get(call["call_id"])
+    edits = {result.tool_call_id: EDITED_ARGUMENTS.get(result) for result in results_in(messages)}
+    for data, message in zip(history, messages, strict=True):
+        for call, proposed in zip(
+            data.get("calls", ()), getattr(message, "tool_calls", ()), strict=True
+        ):
+            recorded = (unreported or {}).get(call["call_id"], [])
+            call |= _as_it_ran(proposed, edits.get(call["call_id"]), recorded)
+        reason = stop_reason_of(message)
+        data["stop_reason"] = None if reason == "answered" else reason
     parts = zip(history, messages, listings, strict=True)
     return [{**data, "source": message, "outputs": listing} for data, message, listing in parts]
+
+
+def _as_it_ran(
+    proposed: ToolCall, edited: dict[str, Any] | None, recorded: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """What a call's result, or the ledger if it has none yet, adds to what the model proposed."""
+    own = next((call for call in recorded if call["call_id"] == proposed["id"]), {})
+    edited = own["arguments"] if own.get("edited") else edited
+    return {
+        "arguments": proposed["args"] if edited is None else edited,
+        "proposed": proposed["args"],
+        "edited": edited is not None,
+        "unreported_status": own["status"] if own.get("has_begun") else None,
+        "unreported": [call for call in recorded if call is not own],
+    }
 
 
 def trace_html(journal: Journal, thread: str, result: Result, runs: list[Span]) -> str:

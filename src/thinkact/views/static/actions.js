@@ -1,65 +1,49 @@
 // What the forms do. Each sends one request to the REST routes.
 
-import { editedArguments, isChanged, validJson } from "./arguments.js";
+import { isChanged, validJson } from "./arguments.js";
 import { atItsRow, batchDecisions } from "./batch.js";
-import { leaveAfter, refresh } from "./live.js";
+import { cardDecision } from "./card.js";
+import { cancelRun, sendMessage, startThread } from "./composer.js";
+import "./edits.js";
+import "./guard.js";
+import { leaveAfter, refresh, refreshAfterChange } from "./live.js";
+import { send, visit } from "./requests.js";
+import { settleDecided } from "./settled.js";
 
-const idempotencyKeys = new WeakMap();
-// A message rejects only these. A card that comes while it is being typed may go unread.
-let callsShownBeforeTyping = null;
-
-async function send(form, body, method = "POST") {
-  // Sent again unchanged after a lost response, it is the same request, and is not done twice.
-  if (!idempotencyKeys.has(form) || idempotencyKeys.get(form).body !== body) {
-    idempotencyKeys.set(form, { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+async function decide(card, body) {
+  try {
+    await send(card, body);
+  } catch (error) {
+    if (error.status !== 409) throw error;
+    refresh();
+    throw new Error("The thread had changed, so this decided nothing. Look at it again.");
   }
-  const headers = { "Content-Type": "application/json", "Idempotency-Key": idempotencyKeys.get(form).key };
-  const response = await fetch(form.dataset.url, { method, headers, body }).catch(() => {
-    throw new Error("The server cannot be reached. Try again.");
-  });
-  const data = await response.json().catch(() => ({}));
-  if (!response.ok) {
-    const error = new Error(data.detail ?? `The server answered ${response.status}.`);
-    throw Object.assign(error, { status: response.status, callId: data.call_id });
-  }
-  idempotencyKeys.delete(form);
-  return data;
+  settleDecided(card);
 }
 
-function visit(run) {
-  location.href = `/threads/${encodeURIComponent(run.thread)}`;
-}
-
-function typedMessage(form, rejects) {
-  return JSON.stringify({ message: form.elements.message.value, rejects });
-}
-
-const actions = {
-  start: async (form) => visit(await send(form, typedMessage(form))),
-  post: (form) => send(form),
-  async send(form) {
-    await send(form, typedMessage(form, callsShownBeforeTyping ?? []));
-    form.reset();
-    callsShownBeforeTyping = null;
+// By a form's `data-action`. Each gets the form, and the value of the button that was pressed.
+export const actions = {
+  start: startThread,
+  async send() {
+    await sendMessage();
+    for (const card of document.querySelectorAll("#standing .settled[data-state=failed]")) card.remove();
   },
+  cancel: cancelRun,
+  post: (form) => send(form),
   async remove(form) {
     if (!confirm("Delete this thread for good?")) return;
     await leaveAfter(() => send(form, undefined, "DELETE"));
   },
-  decide(form, type) {
-    const reason = (type === "reject" && form.elements.reason.value) || undefined;
-    let decision = JSON.stringify({ type, reason, question: form.dataset.question });
-    if (type === "edit") decision = `${decision.slice(0, -1)}, "arguments": ${editedArguments(form)}}`;
-    return send(form, `{"decisions": {${JSON.stringify(form.dataset.call)}: ${decision}}}`);
+  async decide(card, type) {
+    // Enter submits a card only from the reason for a rejection.
+    if (type || card.dataset.mode === "rejecting") await decide(card, cardDecision(card, type ?? "reject"));
   },
-  async decideBatch(form, choice) {
-    if (choice !== "decide") return; // Only the button decides, and not Enter in a field.
+  async decideBatch(card, choice) {
+    if (!choice) return; // Only the button decides, and not Enter in a field.
     try {
-      await send(form, batchDecisions(form));
+      await decide(card, batchDecisions(card));
     } catch (error) {
-      if (error.status !== 409) throw atItsRow(form, error);
-      refresh();
-      throw new Error("These calls had changed, so this decided nothing. Look at them again.");
+      throw atItsRow(card, error);
     }
   },
   async fork(form) {
@@ -69,19 +53,19 @@ const actions = {
     const body = JSON.stringify({ at: Number(form.dataset.at), call_id: field?.dataset.call || undefined });
     if (!field) return visit(await send(form, body));
     const value = field.name === "arguments" ? validJson("That", field) : JSON.stringify(field.value);
-    visit(await send(form, `${body.slice(0, -1)}, "${field.name}": ${value}}`));
+    return visit(await send(form, `${body.slice(0, -1)}, "${field.name}": ${value}}`));
   },
 };
 
 async function act(form, choice) {
-  if (form.ariaBusy) return;
+  if (form.ariaBusy || form.matches(".settled")) return;
   const problem = form.querySelector(".problem");
   form.ariaBusy = "true";
   problem.textContent = "";
   try {
     await actions[form.dataset.action](form, choice);
-    if (!["start", "fork", "remove"].includes(form.dataset.action)) await refresh();
-    if (!form.isConnected) document.querySelector(".composer textarea")?.focus({ preventScroll: true });
+    const refreshed = refreshAfterChange();
+    if (!form.matches(".composer")) await refreshed; // The next message need not wait.
   } catch (error) {
     problem.textContent = error.message;
   } finally {
@@ -89,39 +73,13 @@ async function act(form, choice) {
   }
 }
 
-function show(form, mode) {
-  for (const part of form.querySelectorAll("[data-in]")) part.hidden = !part.dataset.in.includes(mode);
-  form.querySelector(".problem").textContent = "";
-  // Back in the first mode, the focus must not land on Approve, one key press from sending.
-  const first = mode === "deciding" ? "[data-show]" : ":is(input, textarea)";
-  form.querySelector(`[data-in]:not([hidden]) ${first}`).focus();
-}
-
 document.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (!form.dataset.action) return;
+  if (!event.target.dataset.action) return;
   event.preventDefault();
-  // A card is submitted only by Enter in the reason for a rejection.
-  act(form, "reject");
+  act(event.target, event.submitter?.value || undefined);
 });
 
-document.addEventListener("click", (event) => {
-  const button = event.target.closest(".decision button");
-  if (button?.dataset.show) show(button.form, button.dataset.show);
-  // The second half of a double click could land on the next question.
-  else if (button?.value && event.detail < 2) act(button.form, button.value);
-});
-
-document.addEventListener("input", (event) => {
-  if (!event.target.matches(".composer textarea")) return;
-  callsShownBeforeTyping ??= [...document.querySelectorAll("[data-question]")].map((shown) => shown.dataset.call);
-  if (!event.target.value) callsShownBeforeTyping = null;
-});
-
-document.addEventListener("keydown", (event) => {
-  const sends = event.key === "Enter" && !event.shiftKey && !event.isComposing;
-  if (sends && event.target.matches(".composer textarea")) {
-    event.preventDefault();
-    event.target.form.requestSubmit();
-  }
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest(".decision button[type=button][value]");
+  if (button) act(button.form, button.value);
 });

@@ -2,14 +2,9 @@
 
 import { editedArguments, isChanged } from "./arguments.js";
 
-// Each thread's table as it was last drawn, with what the person has done to it since.
-const lastDrawn = new Map();
-const scrollTops = new Map();
-let lastFocused = null;
-
 const rowsOf = (form) => [...form.querySelector("table").tBodies];
-const tickOf = (row) => row.querySelector(".tick input");
-const editorOf = (row) => row.querySelector(".editor");
+export const tickOf = (row) => row.querySelector(".tick input");
+export const editorOf = (row) => row.querySelector(".editor");
 const isEdited = (row) => [...row.querySelectorAll("textarea")].some(isChanged);
 const counted = (number) => `${number.toLocaleString("en")} call${number === 1 ? "" : "s"}`;
 
@@ -27,19 +22,19 @@ function fieldFor(shown) {
   return element("label", {}, label + hint, field);
 }
 
-function setEditor(row, editor) {
+export function setEditor(row, editor) {
   if (editor) row.append(editor);
   else editorOf(row).remove();
   row.querySelector("[data-do=edit]").textContent = editor ? "Undo" : "Edit";
   row.classList.toggle("edited", isEdited(row));
 }
 
-function setTick(row, isTicked) {
+export function setTick(row, isTicked) {
   tickOf(row).checked = isTicked;
   row.classList.toggle("left-out", !isTicked);
 }
 
-function sumUp(form) {
+export function sumUp(form) {
   const leftOut = form.querySelectorAll(".left-out").length;
   const ticked = rowsOf(form).length - leftOut;
   const edited = form.querySelectorAll(".edited:not(.left-out)").length;
@@ -51,17 +46,21 @@ function sumUp(form) {
   button.textContent = ticked ? `Approve ${counted(ticked)}` : `Reject ${counted(leftOut)}`;
   button.className = ticked ? "primary" : "danger";
   const changes = [edited && `${counted(edited)} edited`, leftOut && `${counted(leftOut)} left out`];
-  form.querySelector("[role=status]").textContent = changes.filter(Boolean).join(", ") || "Untick a row to leave it out.";
+  form.querySelector(".buttons [role=status]").textContent = changes.filter(Boolean).join(", ") || "Untick a row to leave it out.";
+}
+
+export function openEditor(form, row) {
+  const shown = [...row.querySelectorAll("td[data-name]"), ...form.querySelectorAll("dd[data-name]")];
+  const fields = element("td", { className: "fields" }, ...shown.map(fieldFor), element("p", { className: "refusal" }));
+  setEditor(row, element("tr", { className: "editor" }, fields));
 }
 
 const buttons = {
   // An editor stays open for as long as its edit stands, so that what will run is in view.
   edit(form, row) {
     if (editorOf(row)) return setEditor(row, null);
-    const shown = [...row.querySelectorAll("td[data-name]"), ...form.querySelectorAll("dd[data-name]")];
-    const fields = element("td", { className: "fields" }, ...shown.map(fieldFor), element("p", { className: "refusal" }));
-    setEditor(row, element("tr", { className: "editor" }, fields));
-    fields.querySelector("textarea").focus();
+    openEditor(form, row);
+    row.querySelector("textarea").focus();
   },
   nextMarked(form) {
     const marked = [...form.querySelectorAll(".marked")];
@@ -101,32 +100,6 @@ export function atItsRow(form, error) {
   return new Error(`Nothing was approved. Correct the edit in row ${at + 1}, or undo it.`);
 }
 
-function carryOver(old, form) {
-  const before = new Map(rowsOf(old).map((row) => [row.dataset.call, row]));
-  const rows = rowsOf(form).filter((row) => before.has(row.dataset.call));
-  for (const row of rows) {
-    const earlier = before.get(row.dataset.call);
-    setTick(row, tickOf(earlier).checked);
-    if (editorOf(earlier)) setEditor(row, editorOf(earlier));
-  }
-  if (!rows.length) return;
-  form.elements.reason.value = old.elements.reason.value;
-  form.querySelector(".problem").textContent = old.querySelector(".problem").textContent;
-  form.querySelector(".rows").scrollTop = scrollTops.get(form.dataset.url) ?? 0;
-  if (form.contains(lastFocused) && document.activeElement === document.body) lastFocused.focus();
-}
-
-function takeUpNewTables() {
-  for (const form of document.querySelectorAll(".batch")) {
-    const old = lastDrawn.get(form.dataset.url);
-    if (old === form) continue;
-    if (old) carryOver(old, form);
-    else for (const row of rowsOf(form)) setTick(row, tickOf(row).checked); // Unticked while the page loaded.
-    lastDrawn.set(form.dataset.url, form);
-    sumUp(form);
-  }
-}
-
 document.addEventListener("click", ({ target }) => {
   if (!target.matches(".batch [data-do]")) return;
   buttons[target.dataset.do](target.form, target.closest("tbody"));
@@ -141,11 +114,3 @@ document.addEventListener("input", ({ target }) => {
   else row.classList.toggle("edited");
   sumUp(target.form);
 });
-
-document.addEventListener("scroll", ({ target }) => {
-  if (target.matches?.(".batch .rows")) scrollTops.set(target.closest("form").dataset.url, target.scrollTop);
-}, true);
-
-document.addEventListener("focusin", ({ target }) => (lastFocused = target));
-document.addEventListener("redrawn", takeUpNewTables);
-takeUpNewTables();
