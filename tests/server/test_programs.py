@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import button, fits_every_screen
+from tests.support.browser import button, fits_every_screen, refresh
 from tests.support.serving import Hosted, until
 from tests.support.smtp import MailServer
 from thinkact.server.security import MAX_BODY_BYTES
@@ -20,7 +20,6 @@ REMIND = """
 for row in run_sql(query="SELECT name, email, owes FROM clients ORDER BY email"):
     send_email(to=row["email"], subject="Reminder", body=f"{row['name']}, you owe {row['owes']}.")
 """
-REFRESH = "import('/static/live.js').then((live) => live.refresh())"
 
 
 class StallingMailServer(MailServer):
@@ -135,10 +134,10 @@ def test_parallel_calls_keep_ticks_and_edits_when_the_table_changes(page, shop, 
     button(page, "Approve 4 calls").click()
     expect(page.locator(".batch .problem")).to_contain_text("this decided nothing")
     page.unroute("**/inbox")
-    page.evaluate(REFRESH)
+    refresh(page)
     assert not shop.smtp.mails
     button(page, "Approve 3 calls").click()
-    expect(page.locator(".batch")).to_have_count(0)
+    expect(page.locator(".batch .outcome")).to_contain_text("Done: 3. Rejected: 1.")
     assert "Keep the old one" in shop.at_rest(thread)["calls"][-1]["result"]
     assert shop.smtp.recipients == ["x@example.com", PEOPLE[0], PEOPLE[2]]
     assert shop.smtp.mails[1].get_content().strip() == "Good day."
@@ -189,20 +188,17 @@ def test_what_a_program_saves_can_be_downloaded(shop, model, thread):
     assert files[1]["url"].removeprefix("/api") in shop.http.get(f"/threads/{thread}").text
 
 
-def test_an_edit_that_names_a_missing_file_loses_no_other_decision(shop, model, thread):
+def test_an_edit_that_names_a_missing_file_is_refused_at_once(shop, model, thread):
     first, second, *others = shop.ask(thread, program(model, thread))["pending"]
     changes = [(first, {"attachments": ["none.pdf"]}), (second, {"subject": "Sorry"})]
     decisions = {other["call_id"]: {"type": "approve"} for other in others} | {
         waiting["call_id"]: {"type": "edit", "arguments": waiting["arguments"] | change}
         for waiting, change in changes
     }
-    shop.post(f"{thread}/decisions", {"decisions": decisions})
-    result = shop.at_rest(thread)
-    assert (result["pending"], shop.smtp.mails) == ([first], [])
-    assert "no file 'none.pdf'" in result["error"]
-    approve_all(shop, thread)
-    shop.at_rest(thread)
-    assert (shop.smtp.recipients, shop.smtp.mails[1]["Subject"]) == (PEOPLE, "Sorry")
+    refusal = shop.post(f"{thread}/decisions", {"decisions": decisions}, 422)
+    assert refusal["call_id"] == first["call_id"]
+    assert "no file 'none.pdf'" in refusal["detail"]
+    assert (len(shop.get(thread)["pending"]), shop.smtp.mails) == (6, [])
 
 
 def test_ag_ui_and_chat_completions_pause_for_a_batch(shop, model, thread):

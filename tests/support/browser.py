@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from playwright.sync_api import expect
+
 
 def fits_every_screen(page, name):
     page.evaluate("scrollTo(0, 0)")
@@ -18,3 +20,18 @@ def fits_every_screen(page, name):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def when_armed(control):
+    """A button that decides is inert for a moment after it has appeared or moved."""
+    expect(control).to_be_enabled()
+    return control
+
+
+def centre_of(element):
+    box = element.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def refresh(page):
+    page.evaluate("import('/static/live.js').then((live) => live.refresh())")
