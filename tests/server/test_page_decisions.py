@@ -71,7 +71,7 @@ def test_no_click_or_key_in_the_inbox_reaches_the_next_card(page, office, model)
 
     point = centre_of(when_armed(button(card(page, "a"), "Approve")))
     page.mouse.click(*point)
-    expect(card(page, "a").locator(".outcome")).to_have_text("Done. Sent to a@example.com.")
+    expect(card(page, "a").locator(".outcome")).to_have_text("Done: Sent to a@example.com.")
     page.mouse.click(*point)
     ask(office, model, "new", mail("new"))
     refresh(page)
@@ -81,7 +81,7 @@ def test_no_click_or_key_in_the_inbox_reaches_the_next_card(page, office, model)
     when_armed(button(card(page, "b"), "Approve")).focus()
     for _ in range(3):
         page.keyboard.down("Enter")
-    expect(card(page, "b").locator(".outcome")).to_contain_text("Done.")
+    expect(card(page, "b").locator(".outcome")).to_contain_text("Done:")
     page.keyboard.up("Enter")
     page.keyboard.press("Enter")
     button(card(page, "c"), "Reject").focus()
@@ -134,12 +134,12 @@ def test_a_bad_edit_is_refused_and_a_failure_is_shown(page, office, model, threa
     page.goto(f"{office.url}/inbox")
     button(page, "Edit").click()
     for address, refusal in (("nobody", "not a list of"), ("a@other.example", "may go only to")):
-        page.get_by_label("to", exact=True).fill(address)
+        page.get_by_role("textbox", name="to", exact=True).fill(address)
         button(page, "Approve with these changes").click()
         expect(page.locator(".problem")).to_contain_text(refusal)
-    page.get_by_label("to", exact=True).fill("gone@example.com")
+    page.get_by_role("textbox", name="to", exact=True).fill("gone@example.com")
     button(page, "Approve with these changes").click()
-    expect(page.locator(".outcome")).to_contain_text("Failed, as edited.")
+    expect(page.locator(".outcome")).to_contain_text("Failed, as edited:")
     expect(page.locator(".outcome")).to_contain_text("No such user")
     fits_every_screen(page, "failed")
 
@@ -163,7 +163,7 @@ def test_an_edit_and_its_focus_outlast_the_table(page, office, model, thread):
     expect(page.locator(".batch")).to_have_count(0)
     page.keyboard.type(" day.")
     button(page, "Approve with these changes").click()
-    expect(page.locator(".outcome")).to_contain_text("Done, as edited.")
+    expect(page.locator(".outcome")).to_contain_text("Done, as edited:")
     assert office.smtp.mails[1].get_content().strip() == "Good day."
 
 
@@ -173,7 +173,7 @@ def test_a_table_says_which_row_failed(page, office, model, thread):
     page.goto(f"{office.url}/inbox")
     page.get_by_label("Row 3").uncheck()
     button(page, "Approve 2 calls").click()
-    expect(page.locator(".outcome")).to_contain_text("Done: 1. Failed: 1. Rejected: 1. Row 2: Fail")
+    expect(page.locator(".outcome")).to_contain_text("Done: 1. Failed: 1. Rejected: 1. Row 2. Fail")
     fits_every_screen(page, "settled-table")
 
 

@@ -22,6 +22,7 @@ State = Literal[
     "unknown",
     "waiting",
     "stopped",  # the run ended before the call did
+    "unseen",  # not this user's to know
     "closed",  # nothing is known of it, as when its thread was deleted
 ]
 _STATE_BY_OUTCOME: dict[str, State] = {

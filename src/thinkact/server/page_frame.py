@@ -7,6 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from thinkact.runs.progress import ThreadState
 from thinkact.runs.searching import task_of
+from thinkact.runs.user_memories import shows_memories
 from thinkact.runs.user_threads import UserThreads
 from thinkact.views.render import render
 
@@ -14,7 +15,8 @@ Count = Annotated[int, Query(ge=1, lt=2**31)]
 
 
 def render_page(threads: UserThreads, page: str, /, **values: Any) -> Response:
-    waiting = threads.journal.listing.count_waiting(threads.prefix)
+    waiting = threads.count_waiting()
+    values["shows_memories"] = page == "memories" or shows_memories(threads)
     return HTMLResponse(render(page, user=threads.user, waiting=waiting, page=page, **values))
 
 

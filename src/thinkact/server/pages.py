@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Request, Response
 
-from thinkact.runs.call_outcomes import call_outcomes
+from thinkact.runs.call_outcomes import CallOutcome, call_outcomes
 from thinkact.runs.progress import settled
 from thinkact.runs.searching import pending_calls
 from thinkact.server.downloads import links_for
@@ -55,6 +55,8 @@ def chat(
         earlier=last + _MESSAGES_SHOWN if len(result.messages) > last else None,
         after=len(settled(result.messages)),
         pending=pending_calls(result),
+        approvers=threads.other_approvers,
+        decided=threads.decisions(thread) if threads.approvers else [],
         edges=request.app.state.edges,
         current_nodes=current_nodes,
     )
@@ -62,11 +64,27 @@ def chat(
 
 @router.post("/threads/{thread}/outcomes")
 def outcomes(
-    threads: Threads, thread: ThreadName, calls: Annotated[list[str], Body(embed=True)]
+    threads: Threads,
+    thread: ThreadName,
+    calls: Annotated[list[str], Body(embed=True)],
+    owner: str | None = None,
 ) -> Response:
-    """What a settled card shows. It only reads, and is a POST since a table has many calls."""
-    found = call_outcomes(threads.journal, threads.prefix + thread, calls)
+    """What a settled card shows. It only reads, and is a POST since a table has many calls.
+
+    Of another user's thread, an approver learns the state of the calls that an approver decided,
+    and why one failed.
+    """
+    owners, known = threads, calls
+    if owner:
+        threads.check_may_decide_for(owner)
+        owners = threads.of_user(owner)
+        decided = {decision["call_id"] for decision in owners.decisions(thread)}
+        known = [call_id for call_id in calls if call_id in decided]
+    found = dict.fromkeys(calls, CallOutcome(state="unseen", text="", edited=None))
+    found |= call_outcomes(threads.journal, owners.prefix + thread, known)
     for outcome in found.values():
+        if owner and outcome["state"] != "failed":
+            outcome["text"] = ""
         is_from_tool = outcome["state"] in ("done", "failed")
         outcome["text"] = printable(for_page(outcome["text"], is_from_tool))
         outcome["edited"] = outcome["edited"] and printable(outcome["edited"])

@@ -73,10 +73,16 @@ class Batch:
 
 def split_waiting(pending: Sequence[Call]) -> tuple[list[Call], Batch | None]:
     """The calls that get a card each, and the table of the approvals if there are several."""
-    approvals = [call for call in pending if call["reason"] == "approval"]
+    approvals = [call for call in pending if _fits_table(call)]
     if len(approvals) < 2:
         return list(pending), None
-    return [call for call in pending if call["reason"] != "approval"], Batch.of(approvals)
+    return [call for call in pending if not _fits_table(call)], Batch.of(approvals)
+
+
+def _fits_table(call: Call) -> bool:
+    """A row is approved, edited or rejected, and has no room for a description."""
+    has_choices = "choices" not in call or {"approve", "edit", "reject"} <= {*call["choices"]}
+    return call["reason"] == "approval" and has_choices and "description" not in call
 
 
 def _origin(source: Source) -> tuple[str, str]:

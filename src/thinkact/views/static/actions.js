@@ -28,8 +28,7 @@ export const actions = {
     await sendMessage();
     for (const card of document.querySelectorAll("#standing .settled[data-state=failed]")) card.remove();
   },
-  cancel: cancelRun,
-  post: (form) => send(form),
+  post: (form) => (form.dataset.url.endsWith("/cancel") ? cancelRun(form) : send(form)),
   async remove(form) {
     if (!confirm("Delete this thread for good?")) return;
     await leaveAfter(() => send(form, undefined, "DELETE"));

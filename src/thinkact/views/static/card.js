@@ -1,6 +1,6 @@
-// The card of one waiting call. Its mode is "deciding", "editing" or "rejecting".
+// The card of one waiting call. Its mode is "deciding", "editing", "rejecting" or "responding".
 
-import { editedArguments } from "./arguments.js";
+import { editedArguments, validJson } from "./arguments.js";
 
 export function setMode(card, mode) {
   card.dataset.mode = mode;
@@ -8,10 +8,17 @@ export function setMode(card, mode) {
 }
 
 // The request's body. It names the question that is shown, and so can decide no other.
-export function cardDecision(card, type) {
+export function cardDecision(card, choice) {
+  const type = choice === "respondWithJson" ? "respond" : choice;
   const reason = (type === "reject" && card.elements.reason.value) || undefined;
   let decision = JSON.stringify({ type, reason, question: card.dataset.question });
   if (type === "edit") decision = `${decision.slice(0, -1)}, "arguments": ${editedArguments(card)}}`;
+  if (type === "respond") {
+    const { answer } = card.elements;
+    if (!answer.value) throw new Error("Write an answer first.");
+    const value = choice === "respond" ? JSON.stringify(answer.value) : validJson("The answer", answer);
+    decision = `${decision.slice(0, -1)}, "value": ${value}}`;
+  }
   return `{"decisions": {${JSON.stringify(card.dataset.call)}: ${decision}}}`;
 }
 

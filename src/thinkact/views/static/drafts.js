@@ -1,9 +1,10 @@
-// Keeps what is typed in a form until it has been sent. For the cards of calls, see edits.js.
+// Keeps what is typed in a form until it has been sent. For the edits of calls, see edits.js.
 
 import { isChanged } from "./arguments.js";
 import { load, save } from "./storage.js";
 
-const FIELDS = "form[data-action]:not([data-outcomes]) :is(textarea, input[type=text], input:not([type]))";
+const TEXT = ":is(textarea, input[type=text], input:not([type]))";
+const FIELDS = `form[data-action]:not([data-outcomes]) ${TEXT}, form[data-outcomes] [name=answer]`;
 const restored = new WeakSet();
 
 const fieldsOf = (form) => [...form.querySelectorAll(FIELDS)];

@@ -61,7 +61,7 @@ export function reconcile(parent, freshParts) {
   const placed = [...drawn.filter(keepsItsPlace), ...old.filter(staysSettled)].sort((a, b) => rankOf(a) - rankOf(b));
   const wanted = drawn.filter((part) => !keepsItsPlace(part));
   const first = drawn.findIndex(keepsItsPlace);
-  wanted.splice(first < 0 ? Math.min(before.findIndex(keepsItsPlace), wanted.length) : first, 0, ...placed);
+  wanted.splice(first < 0 ? before.findIndex(keepsItsPlace) : first, 0, ...placed);
 
   const leaving = new Set(before);
   for (const part of wanted) leaving.delete(part);

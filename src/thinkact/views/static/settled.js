@@ -12,6 +12,7 @@ const WORDS = {
   unknown: "Outcome not known",
   waiting: "Still waits",
   stopped: "Not done, since the run ended",
+  unseen: "Not waiting just now",
   closed: "No longer waits",
 };
 const ROW_WORDS = { done: "done", skipped: "before", failed: "failed", rejected: "left out", unknown: "?" };
@@ -59,7 +60,7 @@ export function settleDecided(card) {
 
 function describe(card, { state, text, edited }) {
   const edit = edited && (card.dataset.decided === "here" ? ", as edited" : `, as edited to ${edited}`);
-  return `${WORDS[state]}${edit || ""}.${text ? ` ${text}` : ""}`;
+  return `${WORDS[state]}${edit || ""}${text ? `: ${text}` : "."}`;
 }
 
 function describeTable(card, all) {
@@ -69,7 +70,7 @@ function describeTable(card, all) {
   const isNotable = ({ state, edited }) => state === "failed" || edited;
   const details = all.flatMap((outcome, at) => (isNotable(outcome) ? [[outcome, at + 1]] : []));
   details.sort(([a], [b]) => (b.state === "failed") - (a.state === "failed"));
-  const lines = details.slice(0, MAX_DETAILS).map(([outcome, row]) => `Row ${row}: ${describe(card, outcome)}`);
+  const lines = details.slice(0, MAX_DETAILS).map(([outcome, row]) => `Row ${row}. ${describe(card, outcome)}`);
   return [totals.join(" "), ...lines].join("\n");
 }
 
