@@ -26,7 +26,7 @@ export const callsOf = (card) => partsOf(card).map((part) => part.dataset.call);
 
 export function settle(card) {
   if (card.matches(".settled")) return;
-  card.style.minHeight = `${card.offsetHeight}px`;
+  card.style.minHeight = `${card.getBoundingClientRect().height}px`;
   card.classList.replace("decision", "settled");
   card.dataset.state = "running";
   card.querySelector(".outcome").textContent = `${WORDS.running}…`;
