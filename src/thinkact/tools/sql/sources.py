@@ -1,6 +1,5 @@
 """From the user's paths and URLs to one source of tables."""
 
-import codecs
 import logging
 import os
 from collections.abc import Sequence
@@ -47,6 +46,6 @@ def check_options(options: FileOptions) -> None:
     if options.decimal not in (None, "point", "comma"):
         raise SetupError(f"The decimal mark is point or comma, not {options.decimal!r}.")
     try:
-        codecs.lookup(options.encoding or "utf-8")
+        "a".encode(options.encoding or "utf-8")
     except (LookupError, ValueError):
         raise SetupError(f"Unknown encoding {options.encoding!r}. Try cp1251 or gb18030.") from None
