@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ToolCall,
+    ToolMessage,
+    get_notification_metadata,
+)
 
 from thinkact import metadata
 from thinkact.metadata import Outcome
@@ -17,6 +23,10 @@ def messages_in(state: Any) -> Sequence[BaseMessage]:
 
 
 def outcome_of(result: ToolMessage) -> Outcome:
+    # LangChain's HumanInTheLoopMiddleware gives a rejected call the status of an error.
+    match get_notification_metadata(result):
+        case {"source": "hitl_interrupt_decision", "data": {"decision": "reject"}}:
+            return "rejected"
     return metadata.OUTCOME.get(result) or result.status
 
 
