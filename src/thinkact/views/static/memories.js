@@ -1,6 +1,6 @@
 // Adding, editing and deleting memories.
 
-import { refresh } from "./live.js";
+import { refreshAfterChange } from "./live.js";
 
 function showMode(form, mode) {
   for (const part of form.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== mode;
@@ -23,7 +23,7 @@ async function change(form, method) {
       return;
     }
     if (method === "POST" && form.elements.text.value === text) form.reset(); // Unless more was typed.
-    await refresh();
+    await refreshAfterChange();
   } catch {
     problem.textContent = "The server cannot be reached. Try again.";
   } finally {
