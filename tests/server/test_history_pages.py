@@ -1,5 +1,9 @@
 """The screens that look back on a thread and its forks, in headless Chromium."""
 
+import sqlite3
+import time
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
@@ -16,8 +20,14 @@ def mail(body):
 
 
 @pytest.fixture(scope="module")
-def server(model, mail_server):
-    with Hosted("serve", *model.flags, "--smtp", mail_server.url, "--yes") as hosted:
+def journal_path(tmp_path_factory):
+    return tmp_path_factory.mktemp("history") / "journal.db"
+
+
+@pytest.fixture(scope="module")
+def server(model, mail_server, journal_path):
+    flags = ("--smtp", mail_server.url, "--yes", "--journal", journal_path)
+    with Hosted("serve", *model.flags, *flags) as hosted:
         yield hosted
 
 
@@ -101,6 +111,20 @@ def test_compare_adds_up_all_turns_follows_a_fork_and_lists_the_others(page, ser
     page.get_by_label("The thread to compare with").fill("mistyped")
     page.keyboard.press("Enter")
     expect(page.locator("main")).to_contain_text("There is no thread “mistyped”.")
+
+
+def test_the_trace_of_a_fork_leaves_out_the_idle_time(page, server, journal_path, model, thread):
+    server.ask(thread, model.task(thread, SUM, "Four."))
+    forked_at = time.time()
+    fork(server, thread, f"{thread}-a", at=1)
+    with closing(sqlite3.connect(journal_path, timeout=60)) as database, database:
+        a_day_earlier = "UPDATE thinkact_spans SET ended = ended - 86400 WHERE ended < ?"
+        database.execute(a_day_earlier, [forked_at])
+    [run] = server.get(f"{thread}-a/trace")["items"]
+    assert run["seconds"] < 3600 < run["idle_seconds"]
+    page.goto(f"{server.url}/threads/{thread}-a/trace")
+    expect(page.locator(".span-step")).to_have_count(2)
+    expect(page.locator(".time", has_text=" h")).to_have_count(0)
 
 
 def test_the_prompt_of_a_failed_call_opens(page, server, model, thread):

@@ -46,8 +46,9 @@ def fill(journal):
     latest = journal.get(on("cancelled"))["id"]
     journal.requests.end(request, {"checkpoint": latest, "is_cancelled": True})
     run("newer", "Hello.", "Hello.")
+    newer = journal.get(on("newer"))
     for number in range(520):
-        journal.copy_thread("newer", f"newer-{number}")
+        journal.put(on(f"newer-{number}"), newer, {}, {})
 
 
 def test_old_threads_are_found_by_words_and_by_status(journal_location):
