@@ -10,12 +10,15 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy as sa
 
+from tests.released.contents import connected, rows_of, schema_of
 from tests.released.stories import ACCEPTED, SEND, STORIES, SUMMARY, Step, resume
 from tests.released.world import THREADS, World, read_routes
 from tests.support.processes import exit_code_of
 from thinkact import open_journal
+from thinkact.journal import tables
 from thinkact.testing import call
 
+CHANGES = ("CREATE", "ALTER", "DROP", "INSERT", "UPDATE", "DELETE")
 # Every key that the release stores in a message, but for what a provider's own client adds.
 METADATA = {
     "additional_kwargs": {"echo", "outline", "planned_tools", "reasoning_content"},
@@ -26,17 +29,23 @@ METADATA = {
 }
 
 
+@pytest.fixture(scope="module")
+def new_location(request, tmp_path_factory):
+    def make(database):
+        if database == "postgres":
+            return request.getfixturevalue("postgres").new_database()
+        return str(tmp_path_factory.mktemp("journal") / "journal.db")
+
+    return make
+
+
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def restored(request, tmp_path_factory):
+def restored(request, tmp_path_factory, new_location):
     """Makes worlds that each have a fresh copy of the release's journal."""
 
     @contextmanager
     def restore():
-        folder = tmp_path_factory.mktemp("released")
-        journal = str(folder / "journal.db")
-        if request.param == "postgres":
-            journal = request.getfixturevalue("postgres").new_database()
-        with World(folder, journal) as world:
+        with World(tmp_path_factory.mktemp("released"), new_location(request.param)) as world:
             yield world.restore()
 
     return restore
@@ -147,23 +156,46 @@ def test_a_server_tells_the_same_and_does_what_the_release_accepted(restored):
             assert world.new_effects() == ["sent to ann"]
 
 
-def migrate_and_die(location, statements):
+def test_a_migrated_journal_has_the_schema_of_a_new_one_and_of_the_code(untouched, new_location):
+    fresh, declared = (new_location(untouched.database) for _ in range(2))
+    for location in (untouched.journal, fresh):
+        open_journal(location).close()
+    with connected(declared) as connection:
+        tables.metadata.create_all(connection)
+    migrated = schema_of(untouched.journal)
+    assert migrated == schema_of(fresh)
+    del migrated[tables.VERSION_TABLE]
+    assert migrated == schema_of(declared)
+
+
+def migrate_and_die(location, statements, has_committed):
+    """Die after that many changes, or if there are fewer, just after the commit."""
     count = itertools.count(1)
 
     @sa.event.listens_for(sa.Engine, "after_cursor_execute")
     def die(connection, cursor, statement, *_):
-        if statement.split()[0] in ("CREATE", "ALTER", "UPDATE") and next(count) == statements:
+        if statement.split()[0] in CHANGES and next(count) == statements:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    open_journal(location).close()
+    with open_journal(location):
+        has_committed.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def test_a_migration_that_is_killed_after_any_statement_loses_nothing(restored):
     with restored() as world:
+        journal, has_committed = world.journal, world.folder / "committed"
+        schema = schema_of(journal)
+        rows = rows_of(journal, schema)
         for statements in itertools.count(1):
-            if (code := exit_code_of(migrate_and_die, world.journal, statements)) == 0:
-                break
+            code = exit_code_of(migrate_and_die, journal, statements, has_committed)
             assert code == -signal.SIGKILL
-        assert statements > 6
+            if has_committed.exists():
+                break
+            # Not each time, so that the next migration also meets what a kill has left behind.
+            if statements % 5 == 0:
+                assert (schema_of(journal), rows_of(journal, schema)) == (schema, rows)
+        assert statements > 20
         for thread in ("answered", "served", "accepted"):
             assert not list(differences(world.recorded["threads"][thread], world.read(thread)))
+        assert rows_of(journal, schema) == rows | {tables.VERSION_TABLE: {(tables.FORMAT,)}}
