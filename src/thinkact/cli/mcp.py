@@ -1,21 +1,85 @@
-"""The command `mcp`: signing in to and out of servers that use OAuth."""
+"""The command `mcp`: the agent as an MCP server, and signing in to servers that use OAuth."""
 
+import shlex
+import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from thinkact.cli.errors import report_errors
+from thinkact.cli.options import (
+    AgentOption,
+    Flags,
+    journal_flag,
+    refuse_agent_options,
+    with_settings,
+)
 from thinkact.errors import SetupError
 from thinkact.text import printable
 
 if TYPE_CHECKING:
+    from thinkact.runs.result import Result
+    from thinkact.runs.settings import Settings
+    from thinkact.runs.worker import Worker
     from thinkact.tools.mcp.config import ServerConfig
 
-app = typer.Typer(help="Sign in to and out of MCP servers that use OAuth.", no_args_is_help=True)
+app = typer.Typer()
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The mcpServers JSON file.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="One of its servers.")]
+
+
+@app.callback(invoke_without_command=True)
+@with_settings
+@report_errors()
+def serve(context: typer.Context, flags: Flags, agent: AgentOption = None) -> None:
+    """Offer the agent as an MCP server over stdio. The subcommands are for servers that it uses."""
+    if context.invoked_subcommand:
+        return
+    from thinkact.tools.extras import require_extra
+
+    require_extra("mcp", "Serving over MCP")
+    if agent:
+        refuse_agent_options(flags)
+    from thinkact.runs.settings import Settings
+    from thinkact.server.mcp import stdio
+
+    settings = Settings.load(flags)
+    if sys.stdin.isatty():
+        print("Waiting for an MCP client on stdin. Ctrl-D leaves.", file=sys.stderr)
+    stdio.serve(partial(_load_worker, settings, agent), partial(_resume_command, settings, agent))
+
+
+def _load_worker(settings: "Settings", own_agent: str | None) -> "Worker":
+    from thinkact.journal.saver import open_journal
+    from thinkact.runs.build import build_agent, load_agent
+    from thinkact.runs.worker import Worker
+    from thinkact.tool_calls.decisions import fingerprint
+
+    journal = open_journal(settings.journal_location)
+    agent = load_agent(own_agent, journal) if own_agent else build_agent(settings, journal)
+    stored = {"agent": own_agent} if own_agent else settings.for_thread()
+    # The same at the next start with these settings, which so takes up the unfinished runs.
+    name = fingerprint(stored, str(Path.cwd()) if own_agent else settings.yes)
+    return Worker(journal, agent, stored, name=name)
+
+
+def _resume_command(settings: "Settings", own_agent: str | None, result: "Result") -> str:
+    """The command with which a person goes on with a thread.
+
+    It must work in a terminal that has neither the client's folder nor its variables.
+    """
+    journal = settings.journal_location.removeprefix("sqlite:///")
+    if "://" not in journal:
+        journal = str(Path(journal).expanduser().absolute())
+    command = f"thinkact resume {shlex.quote(result.thread or '')}{journal_flag(journal)}"
+    # Only the page answers a graph's own interrupt.
+    if any("choices" in question.value for question in result.questions):
+        agent = f" --agent {shlex.quote(own_agent)}" if own_agent else ""
+        command = f"thinkact serve{agent}{journal_flag(journal)}"
+    return f"cd {shlex.quote(str(Path.cwd()))} && {command}" if own_agent else command
 
 
 @app.command()

@@ -1,0 +1,1 @@
+"""The agent as an MCP server. Only `route.py` needs the `server` extra."""
