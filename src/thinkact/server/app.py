@@ -25,6 +25,7 @@ from thinkact.server import (
     uploads,
 )
 from thinkact.server.errors import handle_error
+from thinkact.server.mcp import route as mcp_route
 from thinkact.server.responses import Json
 from thinkact.server.security import SecurityMiddleware
 from thinkact.server.users import Users
@@ -45,6 +46,7 @@ def create_app(threads: UserThreads, users: Users, settings: Mapping[str, Any] |
     for module in (rest, ag_ui, completions, pages, history_pages, inbox, signing_in, uploads):
         app.include_router(module.router)
     app.include_router(inbox.api_router)
+    app.include_router(mcp_route.router)
     app.include_router(memories.router)
     app.include_router(memories.api_router)
     app.include_router(downloads.listing_router, prefix="/api")
