@@ -1,6 +1,7 @@
 // Adding, editing and deleting memories.
 
 import { refreshAfterChange } from "./live.js";
+import { request } from "./requests.js";
 
 function showMode(form, mode) {
   for (const part of form.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== mode;
@@ -15,17 +16,11 @@ async function change(form, method) {
   form.ariaBusy = "true";
   problem.textContent = "";
   try {
-    const headers = { "Content-Type": "application/json" };
-    const response = await fetch(form.dataset.memory, { method, headers, body });
-    if (!response.ok) {
-      const { detail } = await response.json().catch(() => ({}));
-      problem.textContent = response.status === 401 ? "You are signed out." : (detail ?? "That failed. Try again.");
-      return;
-    }
+    await request(form.dataset.memory, { method, body });
     if (method === "POST" && form.elements.text.value === text) form.reset(); // Unless more was typed.
     await refreshAfterChange();
-  } catch {
-    problem.textContent = "The server cannot be reached. Try again.";
+  } catch (error) {
+    problem.textContent = error.message;
   } finally {
     form.ariaBusy = null;
   }
