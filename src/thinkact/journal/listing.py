@@ -79,10 +79,6 @@ class ThreadListing:
         query = sa.select(threads.c.name).where(threads.c.updated < moment).order_by(threads.c.id)
         return [row.name for row in self.database.rows(query)]
 
-    def count_waiting(self, prefix: str) -> int:
-        waits = name_starts_with(prefix), _MAY_WAIT
-        return int(self.database.scalar(sa.select(sa.func.count(threads.c.id)).where(*waits)))
-
     def updated(self, thread: str) -> float | None:
         """The time of the latest write to the thread."""
         query = sa.select(threads.c.updated).where(threads.c.name == thread)

@@ -57,9 +57,6 @@ class Runner:
     context: Any = None
     """LangGraph's runtime context."""
 
-    via: str = "command"
-    """The front end, for the log of decisions."""
-
     _shown: list[str] | None = None
     """The questions that the user can know of, and so may decide, or reject with a new message."""
 
@@ -92,7 +89,9 @@ class Runner:
             if not set(self._waiting_for()) <= set(self._shown):
                 raise paused_meanwhile(self.thread)
             if self._shown:
-                withdrawn = withdrawals(self.thread, self.result(), Decider(login_name(), self.via))
+                withdrawn = withdrawals(
+                    self.thread, self.result(), Decider(login_name(), "command")
+                )
                 log_under_lock(self.journal.locks, self.thread, withdrawn)
             return self._stream(agent, {"messages": [message]})
 
@@ -128,7 +127,7 @@ class Runner:
 
     def _log_answers(self, paused: Result, answers: dict[str, Any], decisions: Decisions) -> None:
         """The answers that are not among the person's `decisions` come from the settings."""
-        person = Decider(login_name(), self.via)
+        person = Decider(login_name(), "command")
         flag = Decider(None, "--yes" if self.settings.yes else "--auto")
         log = []
         for question in (question for question in paused.questions if question.id in answers):

@@ -1,11 +1,13 @@
 """The Inbox: the calls that wait for a decision, on the page and over REST."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from thinkact.provenance.source import Source
 from thinkact.runs.errors import NotFound, RefusedDecision
 from thinkact.runs.inbox import decide_in_inbox
 from thinkact.runs.user_threads import UserThreads
@@ -35,6 +37,7 @@ class Decided(BaseModel):
 @router.get("/inbox")
 def inbox(request: Request, threads: Threads, cursor: Cursor = None) -> Response:
     found, next_cursor = _page_of(threads.inbox(), cursor, _THREADS_SHOWN, _INBOX_CALLS_SHOWN)
+    found = [item if item.user == threads.user else _as_seen_by_another(item) for item in found]
     groups = [(item, _links(request, threads, item), _decisions_url(item)) for item in found]
     own = threads.waiting.find(threads.journal, threads.user) if threads.approvers else []
     return render_page(
@@ -128,6 +131,17 @@ def _page_of(
 def _position(cursor: str) -> tuple[float, int]:
     moment, _, number = cursor.partition("-")
     return float(moment), int(number)
+
+
+def _as_seen_by_another(item: WaitingThread) -> WaitingThread:
+    """Sources speak to the user who asked. An approver must not take them for their own words."""
+
+    def reworded(source: Source) -> Source:
+        where = source["where"].replace("your ", f"{item.user}'s ")
+        return source if source["table"] else {**source, "where": where}
+
+    calls = [call | {"sources": list(map(reworded, call["sources"]))} for call in item.calls]
+    return replace(item, calls=calls)
 
 
 def _links(request: Request, threads: UserThreads, item: WaitingThread, prefix: str = "") -> Links:
