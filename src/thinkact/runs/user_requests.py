@@ -29,6 +29,8 @@ class UserRequests:
     idempotency_key: str | None = None
     worker_name: str | None = None
     """If given, only a `Worker` of this name runs what is accepted here."""
+    via: str = "server"
+    """The front end, which is logged with each decision."""
     approvers: frozenset[str] = frozenset()
     """If there are any, only they decide, and never on their own calls."""
     waiting: WaitingThreads = field(default_factory=WaitingThreads)

@@ -232,4 +232,4 @@ class UserThreads(UserRequests):
         return DecisionLog(self.journal.database)
 
     def _decider(self) -> Decider:
-        return Decider(self.user, "server")
+        return Decider(self.user, self.via)
