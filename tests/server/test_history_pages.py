@@ -77,6 +77,11 @@ def test_under_yes_a_fork_asks_and_the_mail_is_listed_once(page, server, model, 
     fits_every_screen(page, "forks-question")
     button(page, "Do not repeat it").click()
     expect(page.locator(".prose")).to_have_text("Not again.")
+
+    fork(server, thread, f"{thread}-same", at=1)
+    page.goto(f"{server.url}/threads/{thread}-same")
+    button(page, "Do not repeat it").click()
+    expect(page.locator(".prose")).to_have_text("Sent.")
     page.goto(f"{page.url}/steps/0")
     expect(page.locator(".effects li")).to_have_count(1)
     [effect] = server.post(f"{thread}/forks", {})["effects"]
