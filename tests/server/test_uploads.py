@@ -251,3 +251,13 @@ def test_files_are_picked_dropped_and_pasted_on_the_page(office, model, page, th
         held[0].continue_()
         expect(page.locator("#steps")).to_contain_text("2 blocks")
     expect(page.locator('[data-name="image.png"]')).to_contain_text("went with a message")
+
+
+def test_a_thread_goes_with_its_only_file(office, page, thread):
+    upload(office.server, thread, "notes.txt", b"Notes")
+    page.set_extra_http_headers(ONE)
+    page.goto(f"{office.server.url}/threads/{thread}")
+    expect(page.locator("#status")).to_have_text("new")
+    button(page, "Remove notes.txt").click()
+    page.wait_for_url(f"{office.server.url}/")
+    expect(page.locator("#list")).not_to_contain_text(thread)

@@ -78,7 +78,7 @@ class LocalFiles:
             )
             for upload in uploads
         }
-        source = self._source = UploadedSource(files, shared and shared.source)
+        source = self._source = UploadedSource(files, shared.source if shared else None)
         setup = replace(shared or SqlSetup(source, (), settings.workdir or None), source=source)
         parts = {part for table in source.tables for part in table.parts}
         names = ", ".join(quoted(t.name) for t in source.loaded.tables if t.name not in parts)

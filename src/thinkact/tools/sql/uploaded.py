@@ -54,9 +54,11 @@ class UploadedSource(DuckDBSource):
             self.tables = [*self.loaded.tables, *shared]
 
     def unread_files(self) -> list[str]:
-        shared = self._shared.unread_files() if isinstance(self._shared, ChangingSource) else []
         unread = self.loaded.unread.items()
-        return [*(f"the file {path.name!r} cannot be read: {why}" for path, why in unread), *shared]
+        lines = [f"the file {path.name!r} cannot be read: {why}" for path, why in unread]
+        if isinstance(self._shared, ChangingSource):
+            lines += self._shared.unread_files()
+        return lines
 
     def sample(self, table: TableSchema, max_rows: int) -> Sequence[Sequence[object]]:
         if table in self.loaded.tables:

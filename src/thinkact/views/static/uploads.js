@@ -1,5 +1,7 @@
 // Adding files to a thread, by the button, a drop or a paste. The server draws how each was read.
 
+import { leaveAfter } from "./live.js";
+
 const MAX_BYTES = 50_000_000;
 const section = document.getElementById("uploads");
 const composer = document.querySelector("form.composer");
@@ -27,20 +29,19 @@ async function request(path, options) {
   return data;
 }
 
-// Cards that are drawn the same stay as they are. Returns false if the thread is not there.
+// Cards that are drawn the same stay as they are.
 async function draw(nameToOpen) {
   const turn = ++lastDraw;
   const response = await fetch(`${link}/files`).catch(() => null);
-  if (!response || response.redirected || (!response.ok && response.status !== 404)) return true;
+  if (!response || response.redirected || (!response.ok && response.status !== 404)) return;
   const html = response.ok ? await response.text() : "";
-  if (turn !== lastDraw) return response.ok;
+  if (turn !== lastDraw) return;
   const old = new Map([...cards.children].map((card) => [card.dataset.name, card]));
   const fresh = [...new DOMParser().parseFromString(html, "text/html").querySelectorAll(".upload")].map((card) => {
     const before = old.get(card.dataset.name);
     if (before && drawnHtml.get(before) === card.outerHTML) return before;
     drawnHtml.set(card, card.outerHTML);
-    const isThreadNew = Boolean(document.querySelector("#status .new"));
-    card.firstElementChild.open = before ? before.firstElementChild.open : isThreadNew;
+    card.firstElementChild.open = before ? before.firstElementChild.open : isThreadNew();
     return card;
   });
   if (fresh.length !== old.size || fresh.some((card, at) => card !== cards.children[at])) cards.replaceChildren(...fresh);
@@ -49,7 +50,6 @@ async function draw(nameToOpen) {
     opened.firstElementChild.open = true;
     opened.scrollIntoView({ block: "nearest" });
   }
-  return response.ok;
 }
 
 // One at a time, so that tables get their names in order.
@@ -85,6 +85,7 @@ function add(files) {
 }
 
 const pathOf = (card) => `/${encodeURIComponent(card.dataset.name)}`;
+const isThreadNew = () => Boolean(document.querySelector("#status .new"));
 const hasFiles = (transfer) => transfer?.types.includes("Files");
 
 cards.addEventListener("click", (event) => {
@@ -92,9 +93,9 @@ cards.addEventListener("click", (event) => {
   if (!event.target.matches("[data-remove]") || event.detail > 1) return;
   const card = event.target.closest(".upload");
   inTurn(card.dataset.name, "Removing", async () => {
-    await request(pathOf(card), { method: "DELETE" });
-    // A thread that had nothing but this file is gone.
-    if (!(await draw()) && isInChat) location.href = "/";
+    const remove = () => request(pathOf(card), { method: "DELETE" });
+    // A thread that has nothing but this file goes with it.
+    await (isThreadNew() && cards.children.length === 1 ? leaveAfter(remove) : remove().then(() => draw()));
     button.focus({ preventScroll: true });
     return `Removed ${card.dataset.name}.`;
   });
@@ -152,6 +153,9 @@ composer.addEventListener("submit", (event) => {
   sendsAfterwards = true;
   status.textContent = "Your message goes once the files have been read…";
 });
+
+// After Back, the box for a new task must not go on with the thread that it has started.
+addEventListener("pageshow", (event) => event.persisted && !isInChat && cards.children.length && location.reload());
 
 composer.prepend(button);
 button.hidden = false;
