@@ -92,14 +92,17 @@ def test_structured_output_is_on_every_route(make, journal):
     assert completion["structured_response"] == chunks[-1]["structured_response"] == expected
 
 
-def test_the_example(journal):
+def test_the_example(journal_location):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_agent.py"))
-    server = Served(example["agent"](Obedient()), journal)
-    task = calling(("refund", {"order": "A-17"}), ("ask_user", {"question": "Why?"}))
-    [review] = server.ask(task, context={"shop": "north"})["pending"]
-    [question] = server.decide(review, "approve")["pending"]
-    answer = server.decide(question, "respond", value="Torn.")["answer"]
-    assert answer == "Refunded A-17 at the north shop, for the local user. | Torn."
+    refunds = [("refund", {"order": order}) for order in "AB"]
+    with open_journal(journal_location) as journal:
+        server = Served(example["agent"](Obedient()), journal)
+        task = calling(*refunds, ("ask_user", {"question": "Why?"}))
+        first, second = server.ask(task, context={"shop": "north"})["pending"]
+        assert server.decide(second, "respond", value="Later.")["pending"] == [first]
+        [question] = server.decide(first, "approve")["pending"]
+        answer = server.decide(question, "respond", value="Torn.")["answer"]
+    assert answer == "Later. | Refunded A at the north shop, for the local user. | Torn."
 
 
 def test_structured_output_of_an_earlier_turn_is_not_given(journal):
@@ -231,6 +234,14 @@ def test_what_is_not_the_file_itself_is_refused(seeing):
         assert cause in seeing.ask([block], status=422)["detail"]
     link = {"type": "image", "source": {"type": "url", "value": "http://localhost/a.png"}}
     assert "fetches nothing" in seeing.ag_ui([link]).text
+
+
+def test_a_strangers_long_body_is_not_read(journal):
+    server = Served(create_agent(Obedient(), []), journal, keys="one:key-1")
+    stranger = {"Authorization": "Bearer key-2"}
+    assert (
+        server.http.post("/api/threads", content=bytes(2**21), headers=stranger).status_code == 401
+    )
 
 
 def test_only_files_take_a_body_past_the_limit(seeing):

@@ -95,7 +95,8 @@ def test_reviewed_calls_are_decided_one_by_one_within_their_choices(make, mode, 
             server.decide(call, "respond", status=422, value=5)
         result = server.decide(call, **next(decisions))
         server.decide(call, "reject", status=409)
-    assert (result["status"], done) == ("answered", [1, 20])
+    assert (result["status"], sorted(done)) == ("answered", [1, 20])
+    assert [call["status"] for call in result["calls"]].count("rejected") == 2
     assert "Keep it." in result["answer"]
     assert "Paid in cash." in result["answer"]
 
@@ -146,6 +147,19 @@ def test_several_interrupts_at_once_take_any_json(journal):
     rest = {c["call_id"]: {"type": "respond", "value": values[c["value"]]} for c in pending[1:]}
     assert server.post("t/decisions", {"decisions": rest})["status"] == "answered"
     assert [item["text"] for item in server.get("t/history")["items"][1:]] == [*map(repr, values)]
+
+
+def test_a_fork_of_a_graph_with_its_own_nodes(journal):
+    builder = StateGraph(MessagesState).add_edge(START, "draft")
+    builder.add_sequence(
+        [("draft", lambda _: {"messages": [AIMessage("Draft.")]}), ("ask", asking(1))]
+    )
+    server = Served(builder, journal)
+    [call] = server.ask("Go.")["pending"]
+    [forked] = server.post("t/forks", {"thread": "f"})["pending"]
+    server.decide(call, "respond", "f", 409, value=1)
+    assert server.decide(forked, "respond", "f", value=2)["answer"] == "2"
+    assert server.get("t")["pending"] == [call]
 
 
 def test_an_answer_is_checked_against_the_response_schema(journal):

@@ -11,8 +11,10 @@ from thinkact.testing import call
 
 ONE, OTHER = ({"Authorization": f"Bearer key-{n}"} for n in (1, 2))
 MAIL = call("send_email", to="a@example.com", subject="Private", body="Text")
-BODIES = {"decisions": {"decisions": {"x": {"type": "approve"}}}, "forks": {}}
-PARTS = {"step": 0, "call_id": "c", "number": 0, "format": "csv"}
+BODIES = {"decisions": {"decisions": {"x": {"type": "approve"}}}, "forks": {}, "{name}": {}}
+PARTS = {"step": 0, "call_id": "c", "number": 0, "format": "csv", "name": "a.csv"}
+PARTS |= {"memory": "m", "user": "one"}
+MAKE_THE_THREAD = [("post", f"/api/threads/{{thread}}/{tail}") for tail in ("runs", "files")]
 
 
 def routes_of(server):
@@ -37,14 +39,13 @@ def test_another_users_thread_is_not_found(shared_server, model, thread):
     pages = [
         ("get", f"/threads/{{thread}}{tail}") for tail in ("", "/trace", "/steps/0", "/compare")
     ]
-    routes = [
-        route for route in routes_of(server) if "{thread}" in route[1] and "runs" not in route[1]
-    ]
+    routes = [r for r in routes_of(server) if "{thread}" in r[1] and r not in MAKE_THE_THREAD]
     for method, path in routes + pages:
         for name in (thread, f"one:{thread}"):
             url = path.format(thread=name, span=span, **PARTS)
             body = BODIES.get(path.split("/")[-1])
-            assert server.http.request(method, url, headers=OTHER, json=body).status_code == 404
+            status = 403 if path.startswith("/api/inbox/") else 404  # Those are for approvers.
+            assert server.http.request(method, url, headers=OTHER, json=body).status_code == status
     for path in ("/api/threads", "/api/inbox", "/", "/inbox"):
         assert thread in server.http.get(path, headers=ONE).text
         assert thread not in server.http.get(path, headers=OTHER).text

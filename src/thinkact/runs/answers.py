@@ -1,13 +1,15 @@
 """Checking a request's decisions against the questions that wait."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
+from jsonschema.exceptions import UnknownType, best_match
 from langchain_core.tools import BaseTool
 from langgraph.types import Interrupt
 from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from thinkact.errors import DecisionError
 from thinkact.graph import Graph
@@ -59,9 +61,10 @@ def _checked(
     if decision.keys() != {"type", "value"}:
         raise DecisionError(f'{waits}. Answer it with {{"type": "respond", "value": ...}} alone.')
     schema = asked.get("response_schema", {}) if is_plain else {"type": "string"}
-    # With an empty registry, no `$ref` is fetched.
+    # With an empty registry, no `$ref` is fetched. A faulty schema must not refuse every answer.
     faults = Draft202012Validator(schema, registry=Registry()).iter_errors(decision["value"])
-    if fault := best_match(faults):
-        where = fault.json_path.replace("$", "value", 1)
-        raise DecisionError(f"{waits}, as {where} is not valid: {one_line(fault.message)}.")
+    with suppress(UnknownType, Unresolvable):
+        if fault := best_match(faults):
+            where = fault.json_path.replace("$", "value", 1)
+            raise DecisionError(f"{waits}, as {where} is not valid: {one_line(fault.message)}.")
     return decision

@@ -7,9 +7,11 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from thinkact.runs.uploads.limits import FILE_TOO_LARGE, MAX_FILE_BYTES
+
 MAX_BODY_BYTES = 1_000_000
 MAX_BODY_BYTES_WITH_FILES = 31_000_000
-_MAX_UPLOAD_BYTES = 50_100_000  # A file, and its multipart wrapping.
+_MULTIPART_BYTES = 100_000
 # Where the forms of LangChain, OpenAI, Anthropic and AG-UI have a file, with JSON's escapes.
 _ENCODED_FILE = re.compile(
     rb'(?:;base64,|"(?:base64|data|file_data|value)"\s*:\s*")[\w+/=\\]{100,}'
@@ -57,9 +59,7 @@ _BY_PATH = {
         f"{MAX_BODY_BYTES_WITH_FILES:,} with the base64 of its images and files.",
         has_encoded_files=True,
     ),
-    r"/api/threads/[^/]+/files": BodyLimit(
-        _MAX_UPLOAD_BYTES, "The file is over 50 MB, which is the most."
-    ),
+    r"/api/threads/[^/]+/files": BodyLimit(MAX_FILE_BYTES + _MULTIPART_BYTES, FILE_TOO_LARGE),
 }
 
 

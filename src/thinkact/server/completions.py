@@ -133,7 +133,7 @@ def _final_text(result: Result, link: str, threads: UserThreads) -> str:
     named = (tool if count == 1 else f"{tool} ({count:,} calls)" for tool, count in counts.items())
     tools = ", ".join(named) or "the run"
     needed = "approval" if all(q["reason"] == "approval" for q in asked) else "decision"
-    whose = "an approver's" if getattr(threads, "approvers", None) else "your"
+    whose = "an approver's" if threads.approvers else "your"
     return f"Paused: {tools} needs {whose} {needed} at {link}"
 
 

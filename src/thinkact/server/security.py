@@ -14,13 +14,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from thinkact.errors import JournalError
 from thinkact.runs.user_threads import UserThreads
-from thinkact.server.body_limits import MAX_BODY_BYTES as MAX_BODY_BYTES
-from thinkact.server.body_limits import body_limit
+from thinkact.server.body_limits import MAX_BODY_BYTES, body_limit
 from thinkact.server.cors import API_PATHS, with_cors
 from thinkact.server.responses import error_json
 from thinkact.server.users import COOKIE, user_with_key, user_with_session
 
-BODY_TOO_LONG = body_limit("").refusal
 _NO_KEY = "Send a known key, as Authorization: Bearer KEY."
 _SECURITY_HEADERS = {
     "Content-Security-Policy": (
