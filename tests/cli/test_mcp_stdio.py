@@ -41,6 +41,20 @@ print("noise from loading")
 model = load_model("stand-in", base_url={url!r})
 agent = create_agent(model, [pay, chatter], approve=["pay"])
 '''
+ASKING_GRAPH = """
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+class State(MessagesState):
+    structured_response: dict
+
+def choose(state):
+    colour = interrupt("Which colour?")
+    return {"messages": [AIMessage("Chosen.")], "structured_response": {"colour": colour}}
+
+graph = StateGraph(State).add_node(choose).add_edge(START, "choose")
+"""
 
 
 def client_of(*flags, **options):
@@ -128,6 +142,19 @@ def test_an_own_agent_cannot_write_to_stdout_and_can_be_resumed(model, thinkact,
     assert not Path("paid").exists()
     assert thinkact(*line[4:], "--approve-all").stdout == "It is paid.\n"
     assert Path("paid").exists()
+
+
+def test_an_own_interrupt_is_answered_through_serve_and_structured_output_comes_back(thinkact):
+    Path("asking.py").write_text(ASKING_GRAPH)
+    with piped("--agent", f"{Path('asking.py').absolute()}:graph") as pipes:
+        paused = pipes.request("tools/call", name="ask", arguments={"task": "Go", "thread": "t"})
+        assert "Which colour?" in paused["content"][0]["text"]
+        [waiting] = paused["structuredContent"]["pending"]
+        with Hosted(*resume_line(paused["content"][0]["text"])[4:]) as server:
+            decisions = {waiting["call_id"]: {"type": "respond", "value": "red"}}
+            server.post("t/decisions", {"decisions": decisions})
+            result = pipes.request("tools/call", name="get_result", arguments={"thread": "t"})
+    assert result["structuredContent"]["structured_response"] == {"colour": "red"}
 
 
 def test_the_handshake_and_the_end_do_not_wait_for_the_agent_to_load(thinkact):

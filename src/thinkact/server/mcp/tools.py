@@ -6,7 +6,7 @@ The agent's own modules are slow to import, and the handshake must not wait for 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated, Any
@@ -84,7 +84,8 @@ def create_server(
         try:
             arguments = _read_arguments(params)
             async with reporting(context.session) as progress:
-                call = _ToolCall(context, await get_threads(), where, progress)
+                threads = replace(await get_threads(), via="mcp")
+                call = _ToolCall(context, threads, where, progress)
                 if isinstance(arguments, GetResultArguments):
                     return await call.get_result(arguments.thread)
                 return await call.ask(arguments, params)
