@@ -55,9 +55,9 @@ async def _serve(
 ) -> None:
     ready: asyncio.Future[UserThreads] = asyncio.Future()
     server = create_server(lambda: asyncio.shield(ready), where)
-    async with stdio_server(stdout=anyio.wrap_file(protocol_output)) as streams:
+    async with stdio_server(stdout=anyio.wrap_file(protocol_output)) as (reader, writer):
         working = asyncio.create_task(_load_and_work(load_worker, ready))
-        await server.run(*streams, server.create_initialization_options())
+        await server.run(reader, writer, server.create_initialization_options())
     # Python would wait for a download or a blocking step, neither of which can be cancelled.
     if not ready.done():
         os._exit(0)

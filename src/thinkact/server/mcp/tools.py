@@ -126,10 +126,10 @@ class _ToolCall:
         else:  # The same call again, now with the person's answers.
             state = elicitation.State.parse(params.request_state)
         session, thread, answers = self.context.session, state.thread, params.input_responses or {}
-        decide = partial(asyncio.to_thread, elicitation.apply_answers, self.threads, thread)
+        decide = partial(elicitation.apply_answers, self.threads, thread)
         while True:
             # A person who has put a question off is not asked again.
-            may_ask = await decide(answers) if answers or state.rounds else True
+            may_ask = await asyncio.to_thread(decide, answers) if answers or state.rounds else True
             result = await self._follow(thread)
             forms = elicitation.forms_for(result, session, self.threads) if may_ask else {}
             if not forms or state.rounds >= elicitation.MAX_ROUNDS:
