@@ -20,11 +20,11 @@ function randomId() {
 }
 
 async function request(path, options) {
-  const response = await fetch(`/api${link}/files${path}`, options).catch(() => {
+  const headers = { "Thinkact-Page": "1", ...options.headers };
+  const response = await fetch(`/api${link}/files${path}`, { ...options, headers }).catch(() => {
     throw new Error("It could not be sent. Check that it is a file and that the server can be reached.");
   });
   const data = await response.json().catch(() => ({}));
-  if (response.status === 401) throw new Error("You are signed out. Sign in, and try again.");
   if (!response.ok) throw new Error(data.detail ?? `The server answered ${response.status}.`);
   return data;
 }
