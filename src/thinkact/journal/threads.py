@@ -92,7 +92,7 @@ class ThreadStore:
             new = self.locks.lock_or_create_row(sql, target)
             if connection.scalar(sa.select(sa.exists().where(checkpoints.c.thread == new.id))):
                 raise SetupError(f"The thread {target!r} exists already. Choose another id.")
-            inherited = sa.select(threads.c["family", "settings", "user_name", "context"])
+            inherited = sa.select(*threads.c["family", "settings", "user_name", "context"])
             values = connection.execute(inherited.where(threads.c.id == old.id)).one()._asdict()
             change = threads.update().where(threads.c.id == new.id)
             connection.execute(change.values(origin=old.id, **values))
