@@ -190,3 +190,14 @@ def test_a_stop_during_a_send_does_not_hide_the_mail(page, office, model, thread
     expect(page.locator(".action .badge")).to_have_text("done")
     expect(page.locator(".decision, .settled")).to_have_count(0)
     fits_every_screen(page, "stopped-sent")
+
+
+def test_a_repeat_that_is_declined_is_not_shown_as_sent_again(page, office, model, thread):
+    [waiting] = ask(office, model, thread, mail("a"))
+    office.post(f"{thread}/decisions", {"decisions": {waiting["call_id"]: {"type": "approve"}}})
+    office.at_rest(thread)
+    office.post(f"{thread}/forks", {"at": 0})
+    page.goto(f"{office.url}/inbox")
+    button(page, "Do not repeat it").click()
+    expect(page.locator(".outcome")).to_have_text("Not repeated.")
+    assert recipients(office) == ["a"]

@@ -18,9 +18,11 @@ KEY = {"Authorization": "Bearer key-1"}
 
 
 @pytest.fixture(scope="module")
-def team(model):
+def team(model, tmp_path_factory):
     keys = f"{LONG_NAME}:key-1,other:key-2"
-    with Hosted("serve", *model.flags, "--max-steps", 2, keys=keys) as server:
+    flags = ["--max-steps", 2, "--memory", "--approver", "other"]
+    flags += ["--outbox", tmp_path_factory.mktemp("outbox")]
+    with Hosted("serve", *model.flags, *flags, keys=keys) as server:
         server.http.headers.update(KEY)
         yield server
 
@@ -141,9 +143,26 @@ def test_a_link_outlasts_signing_in_and_a_limit_is_named(page, team, model, thre
     expect(page.locator(".stop-reason")).to_have_text([STOP_REASONS["model_calls"]])
     fits_every_screen(page, "limit")
     page.set_viewport_size({"width": 360, "height": 800})
+    expect(page.locator(".bar nav a")).to_contain_text(["Threads", "Inbox", "Memories"])
     for control in page.locator(".bar :is(a, button)").all():
         box = control.bounding_box()
         assert 0 <= box["x"] <= 360 - box["width"]
+
+
+def test_an_approver_sees_an_outcome_and_no_more(page, team, model, thread):
+    mail = call("send_email", to="a@example.com", subject="Hi", body="Hello.")
+    team.ask(thread, model.task(thread, [call("calculate", expression="6 * 7"), mail], "Sent."))
+    page.goto(f"{team.url}/inbox")
+    sign_in(page, "key-2")
+    button(page, "Approve").click()
+    expect(page.locator(".outcome")).to_have_text("Done.")
+
+    ids = [made["call_id"] for made in team.at_rest(thread)["calls"]]
+    url, body = f"/threads/{thread}/outcomes", {"calls": ids}
+    approver = {"Authorization": "Bearer key-2"}
+    seen = team.http.post(url, params={"owner": LONG_NAME}, json=body, headers=approver).json()
+    assert [(one["state"], one["text"]) for one in seen.values()] == [("unseen", ""), ("done", "")]
+    assert team.http.post(url, params={"owner": "other"}, json=body).status_code == 403
 
 
 @pytest.mark.parametrize(

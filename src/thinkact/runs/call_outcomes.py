@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from thinkact.journal.contract import LedgerEntry
 from thinkact.journal.saver import Journal
-from thinkact.metadata import EDITED_ARGUMENTS
+from thinkact.metadata import EDITED_ARGUMENTS, IS_PLACEHOLDER
 from thinkact.runs.progress import read_thread_state
 from thinkact.runs.result import Result
 from thinkact.text import one_line
@@ -52,12 +52,12 @@ def call_outcomes(journal: Journal, thread: str, call_ids: Sequence[str]) -> dic
     result = state.result if state else Result(thread, "stopped")
     reported = {message.tool_call_id: message for message in results_in(result.messages)}
     waiting = {question.value.get("call_id") for question in result.questions}
-    entries = _latest_entries(journal, thread, [id_ for id_ in call_ids if id_ not in reported])
+    entries = _latest_entries(journal, thread, call_ids)
     # The ledger's results are unredacted, so not for an agent with the user's own middleware.
     may_quote_ledger = bool(state and journal.threads.settings(thread))
 
     def outcome(call_id: str) -> CallOutcome:
-        entry = None if call_id in reported else entries.get(call_id)
+        entry = entries.get(call_id)
         recorded = next(iter(results_in(entry.result)), None) if entry else None
         message = reported.get(call_id) or recorded
         edited = entry.arguments if entry and entry.is_edited else EDITED_ARGUMENTS.get(message)
@@ -66,14 +66,18 @@ def call_outcomes(journal: Journal, thread: str, call_ids: Sequence[str]) -> dic
         if not found:
             found = _state_without_result(result, entry, call_id in waiting)
             text = (result.error or "") if found in ("waiting", "stopped") else ""
-        elif message and found in ("done", "failed") and (may_quote_ledger or not recorded):
+        elif IS_PLACEHOLDER.get(message):  # As when a person said that it had taken effect.
+            found = "skipped" if entry and not entry.attempts else found
+        elif message and found in ("done", "failed") and (may_quote_ledger or call_id in reported):
             text = own_text(message).removeprefix("Error: ")
         return {"state": found, "text": one_line(text, _MAX_TEXT_CHARS), "edited": _json(edited)}
 
     return {call_id: outcome(call_id) for call_id in call_ids}
 
 
-def _latest_entries(journal: Journal, thread: str, call_ids: list[str]) -> dict[str, LedgerEntry]:
+def _latest_entries(
+    journal: Journal, thread: str, call_ids: Sequence[str]
+) -> dict[str, LedgerEntry]:
     """By call id. A program may have thousands of calls, so those are read in one query."""
     programs = {call_id.rpartition(".")[0] for call_id in call_ids} - {""}
     found = [entry for program in programs for entry in journal.ledger.inside(thread, program)]

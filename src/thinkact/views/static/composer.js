@@ -23,6 +23,7 @@ async function sendTyped(rejects) {
   if (box.value.startsWith(message)) box.setRangeText("", 0, message.length, "preserve");
   callsShownBeforeTyping = null;
   saveTexts(composer);
+  noteShownCalls();
   return run;
 }
 
