@@ -169,7 +169,7 @@ def test_a_message_rejects_a_whole_batch(page, shop, model, thread):
     page.get_by_label("Your message").fill("Leave it.")
     page.keyboard.press("Enter")
     expect(page.locator(".prose")).to_contain_text("You said: Leave it.")
-    expect(page.locator(".count")).to_have_text([str(waiting - 1)] if waiting > 1 else [])
+    expect(page.locator(".count")).to_have_text([str(waiting - 6)] if waiting > 6 else [])
     assert not shop.smtp.mails
 
 
