@@ -17,6 +17,7 @@ from thinkact.journal.tables import decisions, effects, requests, threads
 
 _PERMITS = ("approve", "edit", "retry", "respond")
 _BATCH = 500
+_Query = sa.Select[*tuple[Any, ...]]
 
 
 @dataclass
@@ -50,7 +51,7 @@ def read_effects(
     with journal.database.reading() as connection:
         sql = journal.database.sql(connection)
 
-        def rows(query: sa.Select[Any]) -> Iterator[Any]:
+        def rows(query: _Query) -> Iterator[Any]:
             time = query.selected_columns.time
             query = query if since is None else query.where(time >= since)
             query = query if until is None else query.where(time < until)
@@ -75,7 +76,7 @@ _WAS_SERVED = sa.exists().where(requests.c.thread == threads.c.id).label("was_se
 _OF_THREAD = threads.c.name, threads.c.user_name, _WAS_SERVED
 
 
-def _ledger_rows() -> sa.Select[Any]:
+def _ledger_rows() -> _Query:
     """A read counts only if a person was asked about it."""
     own = (effects.c[name] for name in ("thread", "call_id", "asked", "started", "rule"))
     return (
@@ -85,7 +86,7 @@ def _ledger_rows() -> sa.Select[Any]:
     )
 
 
-def _calls_known_only_by_decisions() -> sa.Select[Any]:
+def _calls_known_only_by_decisions() -> _Query:
     """Those of deleted threads, and those that the graph's own interrupts asked about."""
     later = decisions.alias()
     is_latest = ~sa.exists().where(
