@@ -3,7 +3,6 @@
 import uuid
 from typing import Any
 
-from thinkact.attachments import Attachment
 from thinkact.errors import SetupError
 from thinkact.graph import Graph, limits_of
 from thinkact.message_size import check_messages
@@ -19,13 +18,3 @@ def work_of(messages: list[dict[str, Any]], agent: Graph, context: Any) -> dict[
     parse_context(context, agent)
     messages = [{"id": uuid.uuid4().hex, **sendable(message)} for message in messages]
     return {"messages": messages, "run": messages[-1]["id"], "context": context}
-
-
-def text_in(message: dict[str, Any]) -> str:
-    """The text of a request's message, with each image or file by its name."""
-    if isinstance(content := message["content"], str):
-        return content
-    return "\n".join(
-        block["text"] if block["type"] == "text" else f"[{Attachment.of(block).name}]"
-        for block in content
-    )

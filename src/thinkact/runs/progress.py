@@ -16,7 +16,7 @@ from thinkact.journal.requests import Request
 from thinkact.journal.saver import Journal
 from thinkact.limits import Usage
 from thinkact.runs.history import history_json
-from thinkact.runs.new_run import text_in
+from thinkact.runs.message_text import text_in
 from thinkact.runs.ordering import next_request
 from thinkact.runs.result import Result, find_result
 

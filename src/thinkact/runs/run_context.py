@@ -62,7 +62,8 @@ def parse_context(given: dict[str, Any] | None, agent: Graph) -> Any:
     """Make the graph's context of JSON. An error quotes no value, since it may be a secret."""
     if given is None or not (given or agent.context_schema):
         return None
-    if (schema := agent.context_schema) is None:
+    schema: Any = agent.context_schema
+    if schema is None:
         raise SetupError("This agent takes no context. Leave it out, or set a context_schema.")
     if len(json.dumps(given, ensure_ascii=False)) > _MAX_CONTEXT_CHARS:
         raise SetupError(f"The context is over {_MAX_CONTEXT_CHARS:,} characters. Send less.")

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 
 from thinkact.errors import SetupError
-from thinkact.runs.new_run import text_in
+from thinkact.runs.message_text import text_in
 from thinkact.runs.progress import Event
 from thinkact.runs.result import Result
 from thinkact.runs.runner import new_thread_id

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thinkact.errors import SetupError
-from thinkact.runs.new_run import text_in
+from thinkact.runs.message_text import text_in
 from thinkact.text import one_line
 
 TASK_HEADER = "X-OpenWebUI-Task"
