@@ -1,13 +1,12 @@
 """The release's journal has an audit and an Inbox, though it logged no decision."""
 
-from tests.released.test_journals import restored, untouched  # noqa: F401
 from thinkact import open_journal
 from thinkact.runs.audit import read_effects
 from thinkact.runs.progress import read_thread_state
 from thinkact.runs.waiting import WaitingThreads
 
 
-def test_its_effects_have_no_approver_and_its_paused_threads_wait(untouched):  # noqa: F811
+def test_its_effects_have_no_approver_and_its_paused_threads_wait(untouched):
     with open_journal(untouched.journal) as journal:
         effects = list(read_effects(journal))
         names = [info.name for info in journal.listing.recent()]

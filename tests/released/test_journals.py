@@ -5,14 +5,13 @@ import os
 import re
 import shutil
 import signal
-from contextlib import contextmanager
 
 import pytest
 import sqlalchemy as sa
 
 from tests.released.contents import connected, rows_of, schema_of
 from tests.released.stories import ACCEPTED, SEND, STORIES, SUMMARY, Step, resume
-from tests.released.world import THREADS, World, read_routes
+from tests.released.world import THREADS, read_routes
 from tests.support.processes import exit_code_of
 from thinkact import open_journal
 from thinkact.journal import tables
@@ -27,34 +26,6 @@ METADATA = {
         *("nested", "outcome", "pattern", "thinkact", "token_scale", "view", "written_by"),
     },
 }
-
-
-@pytest.fixture(scope="module")
-def new_location(request, tmp_path_factory):
-    def make(database):
-        if database == "postgres":
-            return request.getfixturevalue("postgres").new_database()
-        return str(tmp_path_factory.mktemp("journal") / "journal.db")
-
-    return make
-
-
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def restored(request, tmp_path_factory, new_location):
-    """Makes worlds that each have a fresh copy of the release's journal."""
-
-    @contextmanager
-    def restore():
-        with World(tmp_path_factory.mktemp("released"), new_location(request.param)) as world:
-            yield world.restore()
-
-    return restore
-
-
-@pytest.fixture(scope="module")
-def untouched(restored):
-    with restored() as world:
-        yield world
 
 
 @pytest.fixture(scope="module")
