@@ -18,7 +18,7 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER, START
 if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool
-    from langgraph.checkpoint.base import CheckpointTuple
+    from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
     from langgraph.errors import GraphBubbleUp as GraphBubbleUp
     from langgraph.errors import GraphInterrupt as GraphInterrupt
     from langgraph.graph.state import CompiledStateGraph, StateGraph
@@ -32,6 +32,7 @@ G = TypeVar("G")
 
 INTERRUPT_CHANNEL, ERROR_CHANNEL = "__interrupt__", "__error__"
 """Where a checkpoint's pending writes hold a task's pause and its error."""
+_SENDS_CHANNEL = "__pregel_tasks"
 _SERDE_TYPES = "langgraph.checkpoint.serde.types"
 _STRUCTURED_TOOL_KEYWORDS = ("self", "config", "run_manager", "callbacks")
 
@@ -99,6 +100,18 @@ def unapplied_input(saved: CheckpointTuple) -> Any:
     """A run's input, if the run got no further than storing it. The next input overwrites it."""
     is_input = saved.metadata.get("source") == "input"
     return saved.checkpoint["channel_values"].get(START) if is_input else None
+
+
+def count_tasks(checkpoint: Checkpoint) -> int:
+    """How many tasks the step after a checkpoint has, at most."""
+    values = checkpoint["channel_values"]
+    triggers = sum(name == START or name.startswith(("branch:", "join:")) for name in values)
+    return triggers + len(values.get(_SENDS_CHANNEL, ()))
+
+
+def is_node_task(task_path: str) -> bool:
+    """Whether it runs a node, and is neither the graph's input nor a `@task` inside a node."""
+    return task_path.count("~") == 1
 
 
 def error_class_name(saved: CheckpointTuple) -> str | None:

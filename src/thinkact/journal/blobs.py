@@ -55,31 +55,32 @@ def from_body(body: bytes) -> Any:
     return ormsgpack.unpackb(decompress([body])[0])
 
 
+class NewBlobs(dict[bytes, bytes]):
+    """Blobs that are yet to be saved, by their digests."""
+
+    def add(self, data: bytes) -> bytes:
+        digest = hashlib.blake2b(data, digest_size=DIGEST_SIZE).digest()
+        self[digest] = data
+        return digest
+
+
 class BlobStore:
     """One family's blobs, inside one transaction."""
 
     def __init__(self, sql: Sql, family: int) -> None:
         self._sql, self._family = sql, family
-        self._unsaved: dict[bytes, bytes] = {}
         self._fetched: dict[bytes, bytes] = {}
 
-    def add(self, data: bytes) -> bytes:
-        digest = hashlib.blake2b(data, digest_size=DIGEST_SIZE).digest()
-        self._unsaved[digest] = data
-        return digest
-
-    def save(self) -> None:
-        """Write what was added. Most of it is often there already, and is not compressed again."""
-        for (digest,) in self._on_digests("SELECT digest", self._unsaved):
-            del self._unsaved[digest]
+    def save(self, new: NewBlobs) -> None:
+        """Most of them are often there already, and are not compressed again."""
+        stored = {digest for (digest,) in self._on_digests("SELECT digest", new)}
         rows = [
-            {"family": self._family, "digest": digest, "body": compress(data)}
+            {"family": self._family, "digest": digest, "body": compress(new[digest])}
             # In one order, or two forks that store the same messages could deadlock.
-            for digest, data in sorted(self._unsaved.items())
+            for digest in sorted(new.keys() - stored)
         ]
         if rows:
             self._sql.insert(blobs, *rows)
-        self._unsaved.clear()
 
     def get(self, digests: Sequence[bytes]) -> list[bytes]:
         if wanted := set(digests) - self._fetched.keys():

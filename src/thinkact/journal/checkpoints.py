@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -20,7 +20,7 @@ from langgraph.checkpoint.base import (
     get_checkpoint_metadata,
 )
 
-from thinkact.compat import is_state_channel
+from thinkact.compat import count_tasks, is_node_task, is_state_channel
 from thinkact.journal import tables
 from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.database import Database
@@ -28,7 +28,8 @@ from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.serializer import ExactSerializer
 from thinkact.journal.sql import Sql
 from thinkact.journal.tables import checkpoints, threads, unescape_name
-from thinkact.journal.values import Reference, StoredList, ValueStore
+from thinkact.journal.transactions import ThreadWriter, Transaction
+from thinkact.journal.values import Reference, StoredList, ValueReader, ValueWriter
 from thinkact.text import names_a_secret, without_secrets
 
 _MAX_CACHED_THREADS = 256
@@ -103,6 +104,8 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
         super().__init__(serde=ExactSerializer())
         self.database = database
         self.locks = ThreadLocks(database, lock_timeout)
+        self.writer = ThreadWriter(database, self.locks)
+        self._steps_of_one_task: OrderedDict[_Key, bool] = OrderedDict()
         self._last_puts: OrderedDict[tuple[str, str], _LastPut] = OrderedDict()
         self._mutex = threading.Lock()
 
@@ -120,10 +123,11 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
         # Taken out while in use, so that a failed or a concurrent put cannot leave it wrong.
         with self._mutex:
             last = self._last_puts.pop((parent.thread, parent.namespace), _LastPut())
-        with self.locks.writing(parent.thread) as (sql, thread):
+        with self.writer.transaction(parent.thread) as transaction:
+            thread = transaction.thread
             if last.valid_for != (thread.id, thread.generation, parent.id):
                 last = _LastPut()
-            values = ValueStore(sql, thread.family, self.serde)
+            values = ValueWriter(self.serde, transaction.blobs)
             last.references = {
                 name: (name not in new_versions and last.references.get(name))
                 or values.store(value, last.lists[name])
@@ -132,15 +136,17 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
             header = {**checkpoint, "channel_values": {}, "id": ""}
             body = [parent.id, values.inline(header), values.store(kept), last.references]
             run_id = kept.get("run_id")
-            values.blobs.save()
             row = {"thread": thread.id, "namespace": parent.namespace, "id": checkpoint["id"]}
             row |= {"run_id": None if run_id is None else str(run_id), "body": to_body(body)}
-            sql.insert(checkpoints, row, replaces=True)
+            transaction.sql.insert(checkpoints, row, replaces=True)
         last.valid_for = (thread.id, thread.generation, checkpoint["id"])
         with self._mutex:
             self._last_puts[parent.thread, parent.namespace] = last
-            if len(self._last_puts) > _MAX_CACHED_THREADS:
-                self._last_puts.popitem(last=False)
+            if count_tasks(checkpoint) == 1:
+                self._steps_of_one_task[replace(parent, id=checkpoint["id"])] = True
+            for cache in (self._last_puts, self._steps_of_one_task):
+                if len(cache) > _MAX_CACHED_THREADS:
+                    cache.popitem(last=False)
         return parent.config(checkpoint["id"])
 
     def put_writes(
@@ -151,21 +157,33 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
         task_path: str = "",
     ) -> None:
         key = _Key.of(config)
-        with self.locks.writing(key.thread) as (sql, thread):
-            values = ValueStore(sql, thread.family, self.serde)
+        values, entries = ValueWriter(self.serde), []
+        for position, (channel, value) in enumerate(writes):
+            if isinstance(value, BaseException) and not is_state_channel(channel):
+                value = without_secrets(repr(value))  # A node's error often quotes a URL.
+            entries.append([WRITES_IDX_MAP.get(channel, position), channel, values.store(value)])
+        with self._mutex:
+            is_only_task = self._steps_of_one_task.pop(key, False)
+
+        def write(transaction: Transaction) -> None:
+            sql, thread = transaction.sql, transaction.thread.id
             row = {"namespace": key.namespace, "checkpoint": key.id or "", "task": task_id}
-            earlier = sql.rows(f"{_WRITES} AND task = ?", thread.id, *row.values())
-            entries = {entry[0]: entry for _, body in earlier for entry in from_body(body)[1]}
-            for position, (channel, value) in enumerate(writes):
-                if isinstance(value, BaseException) and not is_state_channel(channel):
-                    value = without_secrets(repr(value))  # A node's error often quotes a URL.
+            earlier = sql.rows(f"{_WRITES} AND task = ?", thread, *row.values())
+            kept = {entry[0]: entry for _, body in earlier for entry in from_body(body)[1]}
+            for entry in entries:
                 # LangGraph's rule: an error, interrupt or resume replaces, any other write stands.
-                index = WRITES_IDX_MAP.get(channel, position)
-                if index < 0 or index not in entries:
-                    entries[index] = [index, channel, values.store(value)]
-            values.blobs.save()
-            body = to_body([task_path, [entries[index] for index in sorted(entries)]])
-            sql.insert(tables.writes, {"thread": thread.id, **row, "body": body}, replaces=True)
+                if entry[0] < 0 or entry[0] not in kept:
+                    kept[entry[0]] = entry
+            body = to_body([task_path, [kept[index] for index in sorted(kept)]])
+            transaction.blobs.update(values.blobs)
+            sql.insert(tables.writes, {"thread": thread, **row, "body": body}, replaces=True)
+
+        # Once a step's only task has ended, the next checkpoint follows at once.
+        has_ended = is_node_task(task_path) and all(index >= 0 for index, _, _ in entries)
+        if is_only_task and has_ended:
+            self.writer.defer(key.thread, write)
+        else:
+            self.writer.commit(key.thread, write)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._load(_Key.of(config))
@@ -194,10 +212,11 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
                 yield found
 
     def _has_metadata(self, sql: Sql, row: Any, wanted: dict[str, Any]) -> bool:
-        metadata = ValueStore(sql, row.family, self.serde).load(from_body(row.body)[2])
+        metadata = ValueReader(sql, row.family, self.serde).load(from_body(row.body)[2])
         return all(metadata.get(key) == value for key, value in wanted.items())
 
     def _load(self, key: _Key) -> CheckpointTuple | None:
+        self.writer.commit_deferred(key.thread)
         id_condition, ids = ("AND c.id = ?", [key.id]) if key.id else ("", [])
         with self.database.reading_directly() as sql:
             found = sql.rows(_LATEST.format(id_condition), key.thread, key.namespace, *ids)
@@ -206,7 +225,7 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
             thread, family, escaped_id, body, has_writes = found[0]
             checkpoint_id = unescape_name(escaped_id)
             tasks = sql.rows(_WRITES, thread, key.namespace, checkpoint_id) if has_writes else []
-            values = ValueStore(sql, family, self.serde)
+            values = ValueReader(sql, family, self.serde)
             parent_id, header, metadata, channels = from_body(body)
             checkpoint = values.load(header)
             checkpoint["id"] = checkpoint_id
@@ -225,7 +244,7 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
                 del self._last_puts[key]
 
 
-def _pending_writes(values: ValueStore, rows: list[Any]) -> list[tuple[str, str, Any]]:
+def _pending_writes(values: ValueReader, rows: list[Any]) -> list[tuple[str, str, Any]]:
     """Load the writes of a checkpoint's tasks, in the order of the tasks' paths and ids."""
     tasks = []
     for task_id, body in rows:

@@ -189,9 +189,15 @@ class Lease:
     is_lost: bool = False
     was_awaited: bool = False
     """Whether another run held the thread when this one asked for it."""
+    before_release: Callable[["Lease"], None] | None = None
 
     def release(self) -> None:
-        if not self.is_released:
+        if self.is_released:
+            return
+        try:
+            if self.before_release:
+                self.before_release(self)
+        finally:
             self.is_released = True
             self.unlock()
 

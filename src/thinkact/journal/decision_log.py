@@ -11,9 +11,9 @@ from thinkact.journal import tables
 from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.contract import LoggedDecision
 from thinkact.journal.database import Database
-from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.sql import Sql
 from thinkact.journal.tables import decisions, effects, threads
+from thinkact.journal.transactions import ThreadWriter
 
 _LATEST = "SELECT coalesce(max(id), 0) FROM thinkact_decisions WHERE thread = "
 _OF_CALL = "SELECT body FROM thinkact_decisions WHERE thread = ? AND call_id = ? ORDER BY id"
@@ -57,11 +57,11 @@ def log_decisions(sql: Sql, thread_id: int, new: Sequence[LoggedDecision]) -> No
         sql.insert(tables.decisions, *rows)
 
 
-def log_under_lock(locks: ThreadLocks, thread: str, new: Sequence[LoggedDecision]) -> None:
+def log_under_lock(writer: ThreadWriter, thread: str, new: Sequence[LoggedDecision]) -> None:
     """In a transaction of their own, for a caller that holds the thread."""
     if new:
-        with locks.writing(thread) as (sql, row):
-            log_decisions(sql, row.id, new)
+        with writer.transaction(thread) as transaction:
+            log_decisions(transaction.sql, transaction.thread.id, new)
 
 
 def log_if_first(sql: Sql, thread_id: int, new: NewDecisions) -> bool:

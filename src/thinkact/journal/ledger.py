@@ -10,11 +10,12 @@ from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.contract import LedgerEntry, Status
 from thinkact.journal.database import Database
 from thinkact.journal.decision_log import log_decisions
-from thinkact.journal.locks import ThreadLocks, ThreadRow
+from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.sql import Sql
 from thinkact.journal.storable import storable_result
 from thinkact.journal.tables import effects, unescape_name
-from thinkact.journal.values import Reference, ValueStore
+from thinkact.journal.transactions import ThreadWriter, Transaction, Write
+from thinkact.journal.values import Reference, ValueReader, ValueWriter
 
 _ROWS = (
     "SELECT t.name, e.family, e.call_id, e.asked, e.edited, e.kind, e.status, e.attempts, e.body "
@@ -43,15 +44,31 @@ _OPEN_ATTEMPT = (
     "SELECT attempts FROM thinkact_effects "
     "WHERE status = 'started' AND thread = ? AND call_id = ? AND asked = ?"
 )
+_FRESH_SECONDS = 1
 
 
 def references_in_entry(body: bytes) -> list[Reference]:
     return list(from_body(body)[3:6])
 
 
+def _attempt_of(entry: LedgerEntry) -> tuple[str, str, int]:
+    return entry.call_id, entry.asked_fingerprint, entry.attempts
+
+
+def _is_open_attempt(transaction: Transaction, entry: LedgerEntry) -> bool:
+    key = transaction.thread.id, entry.call_id, bytes.fromhex(entry.asked_fingerprint)
+    return transaction.sql.rows(_OPEN_ATTEMPT, *key) == [(entry.attempts,)]
+
+
 class SqlLedger:
-    def __init__(self, database: Database, locks: ThreadLocks, serde: SerializerProtocol) -> None:
-        self._database, self._locks, self._serde = database, locks, serde
+    def __init__(
+        self,
+        database: Database,
+        locks: ThreadLocks,
+        writer: ThreadWriter,
+        serde: SerializerProtocol,
+    ) -> None:
+        self._database, self._locks, self._writer, self._serde = database, locks, writer, serde
 
     def of_call(self, thread: str, call_id: str) -> list[LedgerEntry]:
         return self._read(_OF_CALL, thread, call_id, with_results=True)
@@ -73,8 +90,9 @@ class SqlLedger:
     ) -> list[LedgerEntry]:
         listed = ", ".join(f"'{status}'" for status in get_args(Status) if status in statuses)
         marks = ", ".join("?" for _ in fingerprints)
-        values: list[str | bytes] = [thread, *map(bytes.fromhex, fingerprints)]
-        return self._read(_ALIKE.format(f"({marks}) AND e.status IN ({listed})"), *values, *values)
+        values: list[str | bytes] = [*map(bytes.fromhex, fingerprints)]
+        query = _ALIKE.format(f"({marks}) AND e.status IN ({listed})")
+        return self._read(query, thread, *values, thread, *values)
 
     def unknown(self, thread: str) -> list[LedgerEntry]:
         return [entry for entry in self._read(_STARTED, thread) if entry.outcome_is_unknown]
@@ -94,32 +112,44 @@ class SqlLedger:
         return tuple(version) if version[0] else None
 
     def check_held(self, thread: str) -> None:
-        with self._locks.writing(thread):
+        with self._writer.transaction(thread):
             pass
 
     def record(self, entry: LedgerEntry) -> None:
-        with self._locks.writing(entry.thread or "") as (sql, thread):
-            self._write(sql, thread, entry, is_start=entry.status == "started")
+        thread, is_start = entry.thread or "", entry.status == "started"
+        write = self._encode(entry, is_start)
+        # A read can be made again, so its start need not be on disk. But a process that has
+        # been frozen must start nothing, and only a commit tells whether it still has its lock.
+        is_plain_read = entry.kind == "read" and entry.rule is not None  # Nobody was asked.
+        if (
+            is_start
+            and is_plain_read
+            and self._writer.seconds_since_commit(thread) < _FRESH_SECONDS
+        ):
+            self._writer.defer(thread, write, key=_attempt_of(entry))
+        else:
+            self._writer.commit(thread, write)
 
     def record_decision(self, entry: LedgerEntry) -> None:
-        with self._locks.writing(entry.thread or "") as (sql, thread):
-            self._close_attempt(sql, thread, entry)
+        write = self._encode(entry)
+        with self._writer.transaction(entry.thread or "") as transaction:
+            if _is_open_attempt(transaction, entry):
+                write(transaction)
 
     def record_outcome(self, entry: LedgerEntry) -> None:
+        thread, write = entry.thread or "", self._encode(entry)
+        if self._writer.replace_deferred(thread, _attempt_of(entry), write):
+            return
         with self._database.writing_directly() as sql:
-            if thread := self._locks.lock_row(sql, entry.thread or ""):
-                self._locks.check_not_taken_over(entry.thread or "", thread)
-                self._close_attempt(sql, thread, entry)
+            if row := self._locks.lock_row(sql, thread):
+                self._locks.check_not_taken_over(thread, row)
+                if _is_open_attempt(transaction := Transaction(sql, row), entry):
+                    write(transaction)
+                    transaction.save_blobs()
 
-    def _close_attempt(self, sql: Sql, thread: ThreadRow, entry: LedgerEntry) -> None:
-        key = thread.id, entry.call_id, bytes.fromhex(entry.asked_fingerprint)
-        if sql.rows(_OPEN_ATTEMPT, *key) == [(entry.attempts,)]:
-            self._write(sql, thread, entry)
-
-    def _write(
-        self, sql: Sql, thread: ThreadRow, entry: LedgerEntry, is_start: bool = False
-    ) -> None:
-        values = ValueStore(sql, thread.family, self._serde)
+    def _encode(self, entry: LedgerEntry, is_start: bool = False) -> Write:
+        """The write that stores the entry as it is now."""
+        values = ValueWriter(self._serde)
         is_as_asked = entry.run_fingerprint == entry.asked_fingerprint and not entry.is_edited
         # The thread holds a read's arguments, and nothing asks the ledger for them.
         has_arguments = not is_as_asked or entry.kind != "read"
@@ -131,12 +161,9 @@ class SqlLedger:
             body.append(self._store_what_remains(entry.result, values))
         if has_arguments and entry.given is not None:
             body += [values.store(entry.given), entry.is_edited, entry.files]
-        values.blobs.save()
         row = {
-            "thread": thread.id,
             "call_id": entry.call_id,
             "asked": bytes.fromhex(entry.asked_fingerprint),
-            "family": thread.family,
             "edited": None if is_as_asked else bytes.fromhex(entry.run_fingerprint),
             "kind": entry.kind,
             "status": entry.status,
@@ -146,12 +173,17 @@ class SqlLedger:
         }
         if is_start:
             row |= {"started": row["updated"], **({"rule": entry.rule} if entry.rule else {})}
-        sql.insert(effects, row, replaces=True)
-        if entry.decision:
-            log_decisions(sql, thread.id, [entry.decision])
-            entry.decision = None
+        decisions, entry.decision = [entry.decision] if entry.decision else [], None
 
-    def _store_what_remains(self, result: Any, values: ValueStore) -> Reference:
+        def write(transaction: Transaction) -> None:
+            place = {"thread": transaction.thread.id, "family": transaction.thread.family}
+            transaction.blobs.update(values.blobs)
+            transaction.sql.insert(effects, place | row, replaces=True)
+            log_decisions(transaction.sql, transaction.thread.id, decisions)
+
+        return write
+
+    def _store_what_remains(self, result: Any, values: ValueWriter) -> Reference:
         """That the call was made matters more than a result which cannot be stored."""
         try:
             return values.store(storable_result(result, self._serde))
@@ -159,14 +191,15 @@ class SqlLedger:
             return values.store(None)
 
     def _read(
-        self, query: str, *values: str | bytes, with_results: bool = False
+        self, query: str, thread: str, *values: str | bytes, with_results: bool = False
     ) -> list[LedgerEntry]:
+        self._writer.commit_deferred(thread)
         with self._database.reading_directly() as sql:
-            return [self._entry(sql, row, with_results) for row in sql.rows(query, *values)]
+            return [self._entry(sql, row, with_results) for row in sql.rows(query, thread, *values)]
 
     def _entry(self, sql: Sql, row: Any, with_result: bool) -> LedgerEntry:
         name, family, call_id, asked, edited, kind, status, attempts, body = row
-        values = ValueStore(sql, family, self._serde)
+        values = ValueReader(sql, family, self._serde)
         fields: list[Any] = from_body(body) if body else [""] * 5
         tool, run, key, arguments, result = fields[:5]
         # In format 1, only an edit made the two fingerprints differ.

@@ -9,8 +9,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -181,8 +180,7 @@ class ThreadLocks:
                 return None
             self._leases[thread] = lease
         try:
-            with self._database.writing() as connection:
-                sql = self._database.sql(connection)
+            with self._database.writing_directly() as sql:
                 sql.update(threads, self.lock_or_create_row(sql, thread).id, owner=lease.token)
         except BaseException:
             lease.release()
@@ -215,26 +213,27 @@ class ThreadLocks:
 
         threading.Thread(target=beat, daemon=True).start()
 
-    @contextmanager
-    def writing(self, thread: str) -> Iterator[tuple[Sql, ThreadRow]]:
-        """A transaction on one thread, which is refused to a holder that has lost the lock."""
+    def lease_for(self, thread: str) -> Lease | None:
+        """The lease that a write to the thread is made under."""
         # LangGraph saves a parallel task's writes from a callback, outside the run's context.
-        lease = lease_on(self, thread) or self._leases.get(thread)
-        with self._database.writing_directly() as sql:
-            row = self.lock_or_create_row(sql, thread)
-            if lease and (
-                lease.is_released
-                or row.owner != lease.token
-                or self._locks.is_lost(_lock_key(thread), sql)
-            ):
-                lease.is_lost = lease.is_lost or not lease.is_released
-                raise _lock_lost(thread)
-            yield sql, row
+        return lease_on(self, thread) or self._leases.get(thread)
+
+    def lock_row_for(self, lease: Lease | None, sql: Sql, thread: str) -> ThreadRow:
+        """Like `lock_or_create_row`, but raises LockLost if `lease` no longer holds."""
+        row = self.lock_or_create_row(sql, thread)
+        if lease and (
+            lease.is_released
+            or row.owner != lease.token
+            or self._locks.is_lost(_lock_key(thread), sql)
+        ):
+            lease.is_lost = lease.is_lost or not lease.is_released
+            raise _lock_lost(thread)
+        return row
 
     def check_not_taken_over(self, thread: str, row: ThreadRow) -> None:
         """Raise LockLost if another run has taken the thread over.
 
-        Unlike `writing`, it passes a run that has ended, and a lost lock that nobody took.
+        Unlike `lock_row_for`, it passes a run that has ended, and a lost lock that nobody took.
         """
         lease = lease_on(self, thread)
         if lease and row.owner != lease.token and (lease.is_lost or not lease.is_released):

@@ -15,6 +15,7 @@ from thinkact.journal.decision_log import NewDecisions, log_if_first
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.retries import Attempt, ClientState
 from thinkact.journal.tables import IS_HELD, name_starts_with, requests, threads
+from thinkact.journal.transactions import ThreadWriter
 
 _RETRY_LOCK = 0x74617274
 _JOINED = requests.join(threads, threads.c.id == requests.c.thread)
@@ -81,6 +82,7 @@ def _from_row(row: Any) -> Request:
 class RequestStore:
     database: Database
     locks: ThreadLocks
+    writer: ThreadWriter
 
     def add(
         self,
@@ -214,8 +216,8 @@ class RequestStore:
         return _from_row(earlier) if earlier else None
 
     def _change(self, request: Request, **values: Any) -> None:
-        with self.locks.writing(request.thread) as (sql, _):
-            sql.update(requests, request.id, **values)
+        with self.writer.transaction(request.thread) as transaction:
+            transaction.sql.update(requests, request.id, **values)
 
     def _read(self, query: sa.Executable) -> list[Request]:
         return [_from_row(row) for row in self.database.rows(query)]

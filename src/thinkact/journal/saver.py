@@ -74,11 +74,11 @@ class Journal(CheckpointSaver, BaseStore):
 
     def __init__(self, database: Database, lock_timeout: float) -> None:
         super().__init__(database, lock_timeout)
-        self.ledger = SqlLedger(database, self.locks, self.serde)
-        self.threads = ThreadStore(database, self.locks, self.serde)
+        self.ledger = SqlLedger(database, self.locks, self.writer, self.serde)
+        self.threads = ThreadStore(database, self.locks, self.writer, self.serde)
         self.listing = ThreadListing(database)
-        self.spans = SpanStore(database, self.locks, self.serde)
-        self.requests = RequestStore(database, self.locks)
+        self.spans = SpanStore(database, self.writer, self.serde)
+        self.requests = RequestStore(database, self.locks, self.writer)
         self.store = JournalStore(database, self.serde)
         self.sessions = SessionStore(database)
         self.uploads = UploadStore(database, self.locks)

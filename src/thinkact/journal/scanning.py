@@ -10,7 +10,7 @@ from langgraph.constants import START
 from thinkact.journal.blobs import from_body
 from thinkact.journal.checkpoints import CheckpointSaver
 from thinkact.journal.tables import checkpoints, name_starts_with, requests, threads, writes
-from thinkact.journal.values import ValueStore
+from thinkact.journal.values import ValueReader
 
 _own = checkpoints.alias()
 _LATEST_ID = (
@@ -62,7 +62,7 @@ def ruled_out(
             channels = from_body(body)[3] if body else {}
             if name in unsettled or START in channels or "messages" not in channels:
                 continue
-            messages = ValueStore(sql, family, journal.serde).load(channels["messages"])
+            messages = ValueReader(sql, family, journal.serde).load(channels["messages"])
             if _are_messages(messages) and cannot_match(name, messages):
                 found.add(name)
     return found

@@ -1,8 +1,10 @@
 """Stored spans. A prompt is a tree of digests, which shares its messages with the thread."""
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -12,13 +14,15 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from thinkact.incremental import SeenMessages
 from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.database import Database
-from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.tables import spans, threads
-from thinkact.journal.values import Reference, StoredList, ValueStore
-from thinkact.text import names_a_secret
+from thinkact.journal.transactions import ThreadWriter, Transaction
+from thinkact.journal.values import Reference, StoredList, ValueReader, ValueWriter
+from thinkact.text import explain, names_a_secret
 from thinkact.trace.spans import Prompt, Span
 
 _ROWS = sa.select(spans, threads.c.family).join(threads, threads.c.id == spans.c.thread)
+
+log = logging.getLogger("thinkact")
 
 
 def references_in_span(body: bytes) -> list[Reference]:
@@ -28,28 +32,32 @@ def references_in_span(body: bytes) -> list[Reference]:
 @dataclass
 class SpanStore:
     database: Database
-    locks: ThreadLocks
+    writer: ThreadWriter
     serde: SerializerProtocol
 
     def saver(self, thread: str) -> Callable[[Sequence[Span]], None]:
         """Make a function that saves an invocation's spans. Of a prompt it encodes what is new."""
         last_prompts: dict[tuple[int, int], StoredList] = {}
 
-        def save(ended: Sequence[Span]) -> None:
-            with self.locks.writing(thread) as (sql, row):
-                # Taken out until the commit, since a rollback would leave it ahead of the blobs.
-                key = row.family, row.generation
-                last_prompt = last_prompts.pop(key, StoredList(SeenMessages()))
-                values = ValueStore(sql, row.family, self.serde)
-                rows = [_to_row(row.id, span, values, last_prompt) for span in ended]
-                values.blobs.save()
-                sql.insert(spans, *rows)
-            last_prompts[key] = last_prompt
+        def write(ended: Sequence[Span], transaction: Transaction) -> None:
+            # Taken out until the commit, since a rollback would leave it ahead of the blobs.
+            thread, values = transaction.thread, ValueWriter(self.serde, transaction.blobs)
+            key = thread.family, thread.generation
+            last_prompt = last_prompts.pop(key, None) or StoredList(SeenMessages())
+            try:
+                rows = [_to_row(thread.id, span, values, last_prompt) for span in ended]
+            except (TypeError, ValueError, RecursionError) as error:
+                # It must not take with it the checkpoint whose transaction this is.
+                log.warning("A step's spans were not saved: %s", explain(error))
+                return
+            transaction.sql.insert(spans, *rows)
+            transaction.on_commit.append(lambda: last_prompts.update({key: last_prompt}))
 
-        return save
+        return lambda ended: self.writer.defer(thread, partial(write, ended))
 
     def of(self, thread: str) -> list[Span]:
         """A thread's spans, without their prompts."""
+        self.writer.commit_deferred(thread)
         query = _ROWS.where(threads.c.name == thread).order_by(spans.c.id)
         found = []
         for row in self.database.rows(query):
@@ -64,12 +72,14 @@ class SpanStore:
             row = connection.execute(query).first()
             if not row or not (references := references_in_span(row.body)):
                 return None
-            values = ValueStore(self.database.sql(connection), row.family, self.serde)
+            values = ValueReader(self.database.sql(connection), row.family, self.serde)
             system, others, options, reply = map(values.load, references)
             return Prompt([*system, *others], json.loads(options), reply)
 
 
-def _to_row(thread: int, span: Span, values: ValueStore, last_prompt: StoredList) -> dict[str, Any]:
+def _to_row(
+    thread: int, span: Span, values: ValueWriter, last_prompt: StoredList
+) -> dict[str, Any]:
     record = [span.kind, span.name, span.step, round(span.seconds * 1e6), span.details]
     if prompt := span.prompt:
         # Apart from the system prompt, the list lines up with the thread's and shares its nodes.

@@ -31,14 +31,16 @@ from thinkact.journal.tables import (
     threads,
     writes,
 )
+from thinkact.journal.transactions import ThreadWriter
 from thinkact.journal.uploads import copy_uploads, delete_uploads
-from thinkact.journal.values import ValueStore
+from thinkact.journal.values import ValueReader
 
 
 @dataclass
 class ThreadStore:
     database: Database
     locks: ThreadLocks
+    writer: ThreadWriter
     serde: SerializerProtocol
 
     def lineage(self, thread: str, last: str) -> list[str]:
@@ -59,8 +61,7 @@ class ThreadStore:
         return dict(json.loads(self.database.scalar(query) or "{}"))
 
     def set_settings(self, thread: str, settings: dict[str, Any]) -> None:
-        with self.locks.writing(thread) as (sql, row):
-            sql.update(threads, row.id, settings=json.dumps(settings))
+        self._set(thread, settings=json.dumps(settings))
 
     def context(self, thread: str) -> dict[str, Any] | None:
         query = sa.select(threads.c.context).where(threads.c.name == thread)
@@ -68,15 +69,13 @@ class ThreadStore:
         return context
 
     def set_context(self, thread: str, context: dict[str, Any]) -> None:
-        with self.locks.writing(thread) as (sql, row):
-            sql.update(threads, row.id, context=json.dumps(context))
+        self._set(thread, context=json.dumps(context))
 
     def set_interrupts(self, thread: str, count: int) -> None:
         """Record how many questions of the graph's own interrupts wait, for the listing."""
         query = sa.select(threads.c.interrupts).where(threads.c.name == thread)
         if count != (self.database.scalar(query) or 0):
-            with self.locks.writing(thread) as (sql, row):
-                sql.update(threads, row.id, interrupts=count)
+            self._set(thread, interrupts=count)
 
     def user_of(self, thread: str) -> str | None:
         query = sa.select(threads.c.user_name).where(threads.c.name == thread)
@@ -141,6 +140,10 @@ class ThreadStore:
         with self._removing_from(touched) as (connection, _):
             connection.execute(checkpoints.delete().where(of_runs))
 
+    def _set(self, thread: str, **values: Any) -> None:
+        with self.writer.transaction(thread) as transaction:
+            transaction.sql.update(threads, transaction.thread.id, **values)
+
     @contextmanager
     def _removing_from(
         self, chosen: sa.ColumnElement[bool]
@@ -173,7 +176,7 @@ class ThreadStore:
         members = sa.select(threads.c.id).where(threads.c.family == family)
         if connection.execute(members).first() is None:
             connection.execute(effects.delete().where(effects.c.family == family))
-        values = ValueStore(self.database.sql(connection), family, self.serde)
+        values = ValueReader(self.database.sql(connection), family, self.serde)
         used: set[bytes] = set()
         for table, references_in in (
             (checkpoints, references_in_checkpoint),

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from thinkact.incremental import MessageSnapshot, SeenMessages
-from thinkact.journal.blobs import DIGEST_SIZE, BlobStore
+from thinkact.journal.blobs import DIGEST_SIZE, BlobStore, NewBlobs
 from thinkact.journal.sql import Sql
 from thinkact.text import in_strings
 
@@ -97,11 +97,12 @@ def _split_digests(joined: bytes) -> list[bytes]:
     return [joined[start : start + DIGEST_SIZE] for start in range(0, len(joined), DIGEST_SIZE)]
 
 
-class ValueStore:
-    """One family's values, inside one transaction. After `store`, call `blobs.save`."""
+@dataclass
+class ValueWriter:
+    """Encodes values. The references are good once the `blobs` are saved."""
 
-    def __init__(self, sql: Sql, family: int, serde: SerializerProtocol) -> None:
-        self.blobs, self.serde = BlobStore(sql, family), serde
+    serde: SerializerProtocol
+    blobs: NewBlobs = field(default_factory=NewBlobs)
 
     def store(self, value: Any, earlier: StoredList | None = None) -> Reference:
         if isinstance(value, BaseMessage):
@@ -121,6 +122,39 @@ class ValueStore:
 
     def inline(self, value: Any) -> Reference:
         return [_INLINE, self.serde.dumps_typed(value)]
+
+    def _store_message(self, message: BaseMessage) -> bytes:
+        if _CLASSES.get(message.type) is not type(message):
+            return self.blobs.add(ormsgpack.packb(self.serde.dumps_typed(message)))
+        fields = _fields_of(message)
+        return self.blobs.add(ormsgpack.packb((*self.serde.dumps_typed(fields), message.type)))
+
+    def _store_list(self, messages: list[BaseMessage], earlier: StoredList | None) -> list[bytes]:
+        """Store the new messages and nodes. Returns the digests left over at each level."""
+        kept = earlier.seen.advance(messages) if earlier else 0
+        stored = earlier or StoredList()
+        stored.levels[0][kept:] = map(self._store_message, messages[kept:])
+        left_over = []
+        for height, level in enumerate(stored.levels):
+            kept, whole = kept // _FAN_OUT, len(level) // _FAN_OUT
+            left_over.append(b"".join(level[whole * _FAN_OUT :]))
+            if not whole:
+                del stored.levels[height + 1 :]
+                break
+            if height + 1 == len(stored.levels):
+                stored.levels.append([])
+            stored.levels[height + 1][kept:] = (
+                self.blobs.add(b"".join(level[node * _FAN_OUT : (node + 1) * _FAN_OUT]))
+                for node in range(kept, whole)
+            )
+        return left_over
+
+
+class ValueReader:
+    """Loads one family's values, inside one transaction."""
+
+    def __init__(self, sql: Sql, family: int, serde: SerializerProtocol) -> None:
+        self.blobs, self.serde = BlobStore(sql, family), serde
 
     def load(self, reference: Reference) -> Any:
         form, content = reference
@@ -143,36 +177,10 @@ class ValueStore:
             for item in content.values():
                 self.collect_digests(item, used)
 
-    def _store_message(self, message: BaseMessage) -> bytes:
-        if _CLASSES.get(message.type) is not type(message):
-            return self.blobs.add(ormsgpack.packb(self.serde.dumps_typed(message)))
-        fields = _fields_of(message)
-        return self.blobs.add(ormsgpack.packb((*self.serde.dumps_typed(fields), message.type)))
-
     def _decode(self, data: bytes) -> Any:
         encoding, encoded, *message_type = ormsgpack.unpackb(data)
         value = self.serde.loads_typed((encoding, encoded))
         return _construct_message(message_type[0], value) if message_type else value
-
-    def _store_list(self, messages: list[BaseMessage], earlier: StoredList | None) -> list[bytes]:
-        """Store the new messages and nodes. Returns the digests left over at each level."""
-        kept = earlier.seen.advance(messages) if earlier else 0
-        stored = earlier or StoredList()
-        stored.levels[0][kept:] = map(self._store_message, messages[kept:])
-        left_over = []
-        for height, level in enumerate(stored.levels):
-            kept, whole = kept // _FAN_OUT, len(level) // _FAN_OUT
-            left_over.append(b"".join(level[whole * _FAN_OUT :]))
-            if not whole:
-                del stored.levels[height + 1 :]
-                break
-            if height + 1 == len(stored.levels):
-                stored.levels.append([])
-            stored.levels[height + 1][kept:] = (
-                self.blobs.add(b"".join(level[node * _FAN_OUT : (node + 1) * _FAN_OUT]))
-                for node in range(kept, whole)
-            )
-        return left_over
 
     def _leaves(self, left_over: list[bytes], seen: set[bytes] | None) -> list[bytes]:
         """The messages' digests in order. With `seen`, only those under nodes not yet in it."""

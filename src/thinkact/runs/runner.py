@@ -92,7 +92,7 @@ class Runner:
                 withdrawn = withdrawals(
                     self.thread, self.result(), Decider(login_name(), "command")
                 )
-                log_under_lock(self.journal.locks, self.thread, withdrawn)
+                log_under_lock(self.journal.writer, self.thread, withdrawn)
             return self._stream(agent, {"messages": [message]})
 
     def resume(self, decisions: Decisions) -> Result:
@@ -133,7 +133,7 @@ class Runner:
         for question in (question for question in paused.questions if question.id in answers):
             decider = person if question.value["call_id"] in decisions else flag
             log.append(logged(self.thread, question, answers[question.id], decider))
-        log_under_lock(self.journal.locks, self.thread, log)
+        log_under_lock(self.journal.writer, self.thread, log)
 
     def _waiting_for(self) -> list[str]:
         return waiting_for(find_result(self.journal, self.thread))

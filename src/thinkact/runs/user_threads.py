@@ -207,7 +207,7 @@ class UserThreads(UserRequests):
             name = self.prefix + thread
             with holding(self.journal.locks, name, seconds=1):
                 withdrawn = withdrawals(name, state.result, self._decider())
-                log_under_lock(self.journal.locks, name, withdrawn)
+                log_under_lock(self.journal.writer, name, withdrawn)
                 self.journal.delete_thread(name)
         except ThreadBusy:
             raise Conflict(

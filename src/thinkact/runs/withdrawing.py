@@ -32,7 +32,7 @@ def withdraw(journal: Journal, agent: Graph, thread: str, decider: Decider) -> N
         questions = _withdrawable(journal, result) if result else []
         # First, since it turns away a decision that was checked before the thread was locked.
         withdrawn = [logged(thread, question, _WITHDRAW, decider) for question in questions]
-        log_under_lock(journal.locks, thread, withdrawn)
+        log_under_lock(journal.writer, thread, withdrawn)
         for entry in journal.ledger.not_begun(thread):
             answer = result_for(entry, "rejected", TEXTS["rejected"])
             # In no run, so that a later one may ask for the same call.
