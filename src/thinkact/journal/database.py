@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from thinkact.errors import FormatChanged, JournalError, SetupError
 from thinkact.journal.engines import BUSY_SECONDS, keeps_sessions, postgres_engine, sqlite_engine
 from thinkact.journal.files import open_journals
+from thinkact.journal.group_commit import SqliteWriter
 from thinkact.journal.sql import Sql
 from thinkact.journal.tables import FORMAT, VERSION_TABLE
 from thinkact.text import one_line, without_secrets
@@ -45,8 +46,7 @@ class Database:
         self.label = masked_url(text)
         self.path: Path | None = None
         self._is_damaged = False
-        self._kept_writer: sa.PoolProxiedConnection | None = None
-        self._writer_mutex: AbstractContextManager[Any] = nullcontext()
+        self._sqlite_writer: SqliteWriter | None = None
         if text.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
             self.engine = postgres_engine(text)
         elif ("://" in text and not text.startswith("sqlite:///")) or text in ("", ":memory:"):
@@ -57,8 +57,7 @@ class Database:
             self.path = Path(text.removeprefix("sqlite:///")).expanduser().resolve()
             self.engine = sqlite_engine(self.path)
             open_journals[self] = self.path
-            # Writers queue here, since SQLite's own waiting sleeps too long at a time.
-            self._writer_mutex = threading.Lock()
+            self._sqlite_writer = SqliteWriter(self.engine)
         self._snapshot = "BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         try:
@@ -84,8 +83,11 @@ class Database:
 
     @contextmanager
     def writing(self, *, migrates: bool = False) -> Iterator[sa.Connection]:
-        with self.translating_errors(), self._writer_mutex, self.engine.begin() as connection:
-            self._begin_writing(self.sql(connection))
+        turn = self._sqlite_writer.paused() if self._sqlite_writer else nullcontext()
+        with self.translating_errors(), turn, self.engine.begin() as connection:
+            self._check_not_damaged()
+            if self.path:
+                self.sql(connection).rows("BEGIN IMMEDIATE")
             if not migrates:
                 self.require_format(connection.scalar(_STORED_FORMAT))
             yield connection
@@ -103,30 +105,21 @@ class Database:
 
     @contextmanager
     def writing_directly(self) -> Iterator[Sql]:
-        with self.translating_errors(), self._writer_mutex, self._writer_connection() as connection:
-            sql = Sql(connection, is_sqlite=self.path is not None)
-            try:
-                self._begin_writing(sql)
-                yield sql
-                connection.commit()
-            except BaseException:
-                with suppress(self._driver_error):
-                    connection.rollback()
-                raise
+        with self.translating_errors():
+            self._check_not_damaged()
+            if self._sqlite_writer:
+                with self._sqlite_writer.transaction() as sql:
+                    yield sql
+            else:
+                # The pool rolls back what is not committed.
+                with self._pooled_connection() as connection:
+                    yield Sql(connection, is_sqlite=False)
+                    connection.commit()
 
     def close(self) -> None:
-        with self._writer_mutex:
-            if connection := self._kept_writer:
-                self._kept_writer = None
-                connection.close()
+        if self._sqlite_writer:
+            self._sqlite_writer.close()
         self.engine.dispose()
-
-    def _writer_connection(self) -> AbstractContextManager[Any]:
-        if not self.path:
-            return self._pooled_connection()
-        # SQLite drops a connection's page cache whenever another one has written.
-        self._kept_writer = self._kept_writer or self.engine.raw_connection()
-        return nullcontext(self._kept_writer.dbapi_connection)
 
     @contextmanager
     def _pooled_connection(self) -> Iterator[Any]:
@@ -137,11 +130,9 @@ class Database:
                 connection.invalidate()  # The pool has not seen the error, which may be fatal.
                 raise
 
-    def _begin_writing(self, sql: Sql) -> None:
+    def _check_not_damaged(self) -> None:
         if self._is_damaged:
             raise DamagedData("it is not written to any more")
-        if self.path:
-            sql.rows("BEGIN IMMEDIATE")
 
     def end_idle_transactions_after(self, seconds: float) -> None:
         """Have Postgres end idle transactions, or a frozen process would keep its rows locked."""
