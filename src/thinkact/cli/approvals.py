@@ -7,8 +7,6 @@ from typing import Any
 
 from thinkact.errors import SetupError
 from thinkact.text import printable_json
-from thinkact.views.call_text import call_text as call_text
-from thinkact.views.call_text import program_text as program_text
 from thinkact.views.call_text import question_text
 
 # By the reason for which a call waits: the prompt, and the words it takes.

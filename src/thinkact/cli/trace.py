@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from thinkact.cli.approvals import call_text, program_text
 from thinkact.cli.errors import report_errors
 from thinkact.cli.options import JournalOption, Json, ThreadArgument
 from thinkact.cli.threads import open_existing_journal, write_private_file
 from thinkact.errors import SetupError
 from thinkact.text import printable, printable_json
+from thinkact.views.call_text import call_text, program_text
 
 if TYPE_CHECKING:
     from thinkact.trace.spans import Span

@@ -32,6 +32,9 @@ from thinkact.journal.transactions import ThreadWriter, Transaction
 from thinkact.journal.values import Reference, StoredList, ValueReader, ValueWriter
 from thinkact.text import names_a_secret, without_secrets
 
+_Entries = list[list[Any]]
+"""A task's writes: the index, channel and reference of each."""
+
 _MAX_CACHED_THREADS = 256
 _NEWEST_FIRST = (
     sa.select(threads.c.name, threads.c.family, checkpoints)
@@ -157,7 +160,8 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
         task_path: str = "",
     ) -> None:
         key = _Key.of(config)
-        values, entries = ValueWriter(self.serde), []
+        values = ValueWriter(self.serde)
+        entries: _Entries = []
         for position, (channel, value) in enumerate(writes):
             if isinstance(value, BaseException) and not is_state_channel(channel):
                 value = without_secrets(repr(value))  # A node's error often quotes a URL.

@@ -102,6 +102,7 @@ class Call(BaseModel):
     arguments: dict[str, Any]
     status: str
     result: str | None
+    edited: bool = Field(False, description="Whether a person changed the arguments.")
     calls: list["Call"] = Field([], description="Those of a program, or of a subagent.")
 
 

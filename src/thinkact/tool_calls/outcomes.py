@@ -50,6 +50,7 @@ def calls_in(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
                 "arguments": call["args"] if edited is None else edited,
                 "status": outcome_of(result) if result else "pending",
                 "result": str(result.text) if result else None,
+                **({} if edited is None else {"edited": True}),
                 **({"calls": subagent["calls"]} if subagent else {}),
             }
         )
