@@ -13,8 +13,9 @@ from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.database import Database
 from thinkact.journal.decision_log import NewDecisions, log_if_first
 from thinkact.journal.locks import ThreadLocks
+from thinkact.journal.notifications import NOTIFY, thread_key
 from thinkact.journal.retries import Attempt, ClientState
-from thinkact.journal.tables import IS_HELD, name_starts_with, requests, threads
+from thinkact.journal.tables import IS_HELD, VERSION_TABLE, name_starts_with, requests, threads
 from thinkact.journal.transactions import ThreadWriter
 
 _RETRY_LOCK = 0x74617274
@@ -28,6 +29,12 @@ _OPEN_IN_ORDER = _ROWS.where(_IS_OPEN).order_by(requests.c.id)
 _LATEST = _ROWS.order_by(requests.c.id.desc()).limit(1)
 _LAST_ENDED = _ROWS.where(~_IS_OPEN).order_by(requests.c.updated.desc(), requests.c.id.desc())
 _OPEN_COUNT = sa.select(sa.func.count()).select_from(_JOINED).where(_IS_OPEN)
+_SET_DRAFT = (
+    "UPDATE thinkact_requests SET draft = ? WHERE id = ? AND attempts = ? AND outcome IS NULL"
+)
+
+Draft = dict[str, str]
+"""The id, thought and text of the reply that a model is writing. Empty if there is none."""
 
 
 @dataclass
@@ -153,8 +160,11 @@ class RequestStore:
         It takes no lock itself, since a locked thread is running, and would refuse a decision.
         """
         with self.database.writing() as connection:
+            sql = self.database.sql(connection)
             for request in held:
-                self.database.sql(connection).update(requests, request.id, held_by=request.owner)
+                sql.update(requests, request.id, held_by=request.owner)
+                if not sql.is_sqlite:
+                    sql.rows(f"SELECT {NOTIFY}", thread_key(request.thread))
 
     def begin(self, request: Request) -> None:
         work = to_body(json.dumps(request.work))
@@ -166,6 +176,19 @@ class RequestStore:
             is_this_attempt = requests.c.attempts == request.attempts + 1
             change = requests.update().where(requests.c.id == request.id, is_this_attempt, _IS_OPEN)
             connection.execute(change.values(draft=to_body(draft)))
+
+    def set_drafts(self, drafts: Sequence[tuple[Request, Draft]]) -> None:
+        # Not through the threads' rows, so that their readers need not load them again.
+        with self.database.writing_directly() as sql:
+            ((version,),) = sql.rows(f"SELECT max(version_num) FROM {VERSION_TABLE}")
+            self.database.require_format(version)
+            for request, draft in drafts:
+                values = to_body(draft), request.id, request.attempts + 1
+                if sql.is_sqlite:
+                    sql.rows(_SET_DRAFT, *values)
+                else:
+                    key = thread_key(request.thread)
+                    sql.rows(f"{_SET_DRAFT} RETURNING {NOTIFY}", *values, key)
 
     def end(self, request: Request, outcome: dict[str, Any]) -> None:
         self._change(request, outcome=to_body(outcome), work=None, draft=None, updated=time.time())
