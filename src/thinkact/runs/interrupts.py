@@ -4,6 +4,7 @@ An action of LangChain's `HumanInTheLoopMiddleware` becomes a call that waits fo
 other interrupt becomes a question with the reason "interrupt", which takes any JSON value.
 """
 
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,6 +21,8 @@ from thinkact.tool_calls.outcomes import latest_calls
 
 _EARLY_DECISION = "__thinkact_decision__"
 """A pending write under a question's id: a decision that waits for the rest of its interrupt."""
+_WITHDRAWAL = "__thinkact_withdrawal__"
+"""A pending write for each time that the checkpoint's questions were withdrawn."""
 _DEFAULT_DESCRIPTION = "Tool execution requires approval"
 """The middleware writes the call after it, which a question shows anyway."""
 _REVIEW_DECISIONS = ("approve", "edit", "reject", "respond")
@@ -74,6 +77,19 @@ def take_decisions(
     return values
 
 
+def withdraw_questions(
+    journal: Journal, saved: CheckpointTuple, messages: Sequence[BaseMessage]
+) -> None:
+    """Take the graph's own interrupts off the checkpoint. If it is resumed, it raises them again.
+
+    Their questions then have new ids, so no decision from before counts for them.
+    """
+    if ids := [own.id for own in _own_interrupts(saved, messages)]:
+        journal.put_writes(saved.config, [(_WITHDRAWAL, None)], uuid.uuid4().hex)
+        for task, writes in writes_that_withdraw(saved, ids).items():
+            journal.put_writes(saved.config, writes, task)
+
+
 def _early_decisions(saved: CheckpointTuple) -> dict[str, Any]:
     writes = saved.pending_writes or ()
     return {key: decision for key, channel, decision in writes if channel == _EARLY_DECISION}
@@ -84,6 +100,7 @@ def _own_interrupts(
 ) -> Iterator[_OwnInterrupt]:
     thread = saved.config["configurable"]["thread_id"]
     unmatched = list(latest_calls(messages))
+    withdrawals = sum(channel == _WITHDRAWAL for _, channel, _ in saved.pending_writes or ())
     for pending in pending_interrupts(saved):
         if is_question(pending):
             continue
@@ -91,7 +108,7 @@ def _own_interrupts(
         questions = []
         for position, fields in enumerate(asked):
             # LangGraph's id is a position, which a fork shares and where the value may change.
-            question_id = fingerprint(thread, pending.id, position, fields)
+            question_id = fingerprint(thread, pending.id, position, fields, withdrawals)
             call_id = _take_call_id(fields, unmatched) or question_id
             questions.append(Interrupt({**fields, "call_id": call_id, "sources": []}, question_id))
         yield _OwnInterrupt(pending.id, kind, questions)

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from langgraph.constants import END
 from langgraph.types import Interrupt
 
-from thinkact.graph import Graph
 from thinkact.journal.contract import NO_RUN, Decider, LoggedDecision, holding
 from thinkact.journal.decision_log import log_under_lock
 from thinkact.journal.requests import NewRequest
 from thinkact.journal.saver import Journal
+from thinkact.runs.interrupts import withdraw_questions
 from thinkact.runs.result import Result, find_result
 from thinkact.tool_calls.decisions import logged
 from thinkact.tool_calls.results import TEXTS, result_for
@@ -25,7 +24,7 @@ def withdrawals(thread: str, result: Result, decider: Decider) -> list[LoggedDec
     return [logged(thread, question, _WITHDRAW, decider) for question in questions]
 
 
-def withdraw(journal: Journal, agent: Graph, thread: str, decider: Decider) -> None:
+def withdraw(journal: Journal, agent: object, thread: str, decider: Decider) -> None:
     """End a paused run as cancelled. A call that may have taken effect still has to be settled."""
     with holding(journal.locks, thread, _STOP_SECONDS):
         result = find_result(journal, thread, with_interrupts=True)
@@ -37,10 +36,10 @@ def withdraw(journal: Journal, agent: Graph, thread: str, decider: Decider) -> N
             answer = result_for(entry, "rejected", TEXTS["rejected"])
             # In no run, so that a later one may ask for the same call.
             journal.ledger.record(replace(entry, status="rejected", run=NO_RUN, result=answer))
-        if any("choices" in question.value for question in questions):
-            # The graph's own interrupts are not in the ledger. This drops their tasks.
-            agent.update_state({"configurable": {"thread_id": thread}}, None, as_node=END)
-        if questions:
+        if result and questions:
+            if saved := journal.get_tuple({"configurable": {"thread_id": thread}}):
+                withdraw_questions(journal, saved, result.messages)
+                journal.threads.set_interrupts(thread, 0)
             _end_as_cancelled(journal, thread)
 
 
