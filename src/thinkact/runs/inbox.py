@@ -11,7 +11,6 @@ from thinkact.runs.waiting import WaitingThread
 from thinkact.tool_calls.decisions import fingerprint
 
 _Call = tuple[WaitingThread, dict[str, Any]]
-_BE_EXACT = "Name it by its `question`, or add ?user=...&thread=... to the address."
 
 
 def decide_in_inbox(
@@ -36,8 +35,8 @@ def decide_in_inbox(
     by_thread: dict[tuple[str | None, str], dict[str, dict[str, Any]]] = defaultdict(dict)
     for key, decision in decisions.items():
         waiting, call = _only_match(threads, key, decision, by_key[key])
-        if not (thread or "question" in decision or key == call["question"]):
-            _check_no_namesake_was_settled(threads, waiting, call)
+        if not ("question" in decision or key == call["question"]):
+            _check_no_namesake_was_settled(threads, waiting, call, in_any_thread=not thread)
         of_thread = by_thread[waiting.user, waiting.thread]
         if call["question"] in of_thread:
             call_id = call["call_id"]
@@ -54,21 +53,28 @@ def _only_match(
         raise Conflict(f"The call {key} is not waiting for this decision.")
     offered = [pair for pair in found if threads.may_decide_for(pair[0].user)]
     if len(offered) > 1:
-        raise Conflict(f"Calls with the id {key} wait in {len(offered)} threads. {_BE_EXACT}")
+        raise Conflict(
+            f"Calls with the id {key} wait in {len(offered)} threads. Name it by its `question`, "
+            "or add ?user=...&thread=... to the address."
+        )
     return (offered or found)[0]
 
 
 def _check_no_namesake_was_settled(
-    threads: UserThreads, waiting: WaitingThread, call: dict[str, Any]
+    threads: UserThreads, waiting: WaitingThread, call: dict[str, Any], *, in_any_thread: bool
 ) -> None:
     """The user may have read another call of this id, which has left the Inbox since."""
     content = fingerprint(call["tool"], call["arguments"])
+    readable = "" if threads.approvers else threads.prefix
     for earlier in DecisionLog(threads.journal.database).with_call_id(call["call_id"]):
-        is_other_call = earlier.thread != waiting.info.name and earlier.fingerprint != content
-        could_be_read = earlier.thread.startswith("" if threads.approvers else threads.prefix)
+        is_in_thread = earlier.thread == waiting.info.name
+        # After an edit, a call may wait again with its new arguments, as for an unknown outcome.
+        was_edited = is_in_thread and earlier.type == "edit" and call["reason"] != "approval"
+        is_other_call = earlier.fingerprint != content and not was_edited
+        could_be_read = is_in_thread or (in_any_thread and earlier.thread.startswith(readable))
         is_known = earlier.by == threads.user and earlier.type != "withdraw"
         if is_other_call and could_be_read and not is_known:
             raise Conflict(
                 f"Another call with the id {call['call_id']} has been settled, and this one has "
-                f"other arguments. {_BE_EXACT}"
+                "other arguments. Read it, and name it by its `question`."
             )
