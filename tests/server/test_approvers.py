@@ -5,13 +5,16 @@ import pytest
 from langchain.agents import create_agent as langchains_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 
+from tests.server.in_process import Obedient, calling
 from tests.support.team import APPROVE, KEYS, Team
 from thinkact import create_agent, durable, open_journal
 from thinkact.errors import SetupError, ThreadBusy
 from thinkact.journal.contract import Decider
 from thinkact.journal.tables import threads
+from thinkact.runs.build import build_agent
 from thinkact.runs.settings import Settings
 from thinkact.server.hosting import Hosting
+from thinkact.testing import ScriptedModel, call
 
 
 @pytest.fixture
@@ -212,7 +215,6 @@ def test_a_graphs_own_interrupts_are_under_the_same_rules(on_each_database, crea
         team.post("ann", "threads/t/forks", {"thread": fork, "at": 1, **edit})
         assert [call["thread"] for call in team.inbox("boss")] == [fork]
         assert team.post("ann", f"threads/{fork}/cancel")["stop_reason"] == "cancelled"
-        team.post("ann", f"threads/{fork}/resume")
     assert (team.paid, team.inbox("boss")) == (["eve"], [])
     assert team.ask("ann", "edited", "Hello.")["answer"] == "Finished."
     assert team.audit("thread", "outcome", "approver") == [
@@ -220,6 +222,54 @@ def test_a_graphs_own_interrupts_are_under_the_same_rules(on_each_database, crea
         ("same", "withdrawn", None),
         ("edited", "withdrawn", None),
     ]
+    # A resume asks again, also about the call that was approved before the cancel.
+    team.ask("ann", "u", "Pay joe kim")
+    team.decide("boss", {"joe": APPROVE})
+    team.post("ann", "threads/u/cancel")
+    team.post("ann", "threads/u/resume")
+    asked = {call["question"]: APPROVE for call in team.inbox("boss")}
+    assert (len(asked), team.paid) == (2, ["eve"])
+    team.decide("boss", asked)
+    assert sorted(team.paid) == ["eve", "joe", "kim"]
+
+
+def test_a_reused_call_id_does_not_approve_the_threads_next_call(team):
+    class CountsFromZero(Obedient):
+        def _generate(self, *arguments, **options):
+            result = super()._generate(*arguments, **options)
+            for number, made in enumerate(result.generations[0].message.tool_calls):
+                made["id"] = str(number)
+            return result
+
+    def reusing_ids(_, tools, **options):
+        return durable(langchains_agent(CountsFromZero(), tools, **options))
+
+    review = HumanInTheLoopMiddleware({"pay": True})
+    team = Team(team.journal, options={"middleware": [review]}, create=reusing_ids)
+    for name in ("eve", "ann"):
+        team.ask("ann", "t", calling(("pay", {"to": name})))
+    for query in ("", "?user=ann&thread=t"):
+        assert "other arguments" in team.decide("boss", {"0": APPROVE}, 409, query)["detail"]
+    assert team.paid == []
+
+
+@pytest.mark.parametrize("flag", ["yes", "auto"])
+def test_no_flag_of_a_worker_passes_a_write(team, tmp_path, flag):
+    def built(*_, **flags):
+        model = ScriptedModel([call("send_email", to="a@example.com", subject="s", body="b"), "."])
+        settings = Settings(outbox=str(tmp_path / "out"), **{flag: flag in flags})
+        return build_agent(settings, team.journal, model)
+
+    team = Team(team.journal, create=built)
+    team.agent = built(**{flag: True})  # The worker's. The server keeps its own.
+    [waiting] = team.ask("ann", "t", "Mail a@example.com")["pending"]
+    team.decide("boss", {waiting["call_id"]: APPROVE})
+    assert team.audit("outcome", "approver") == [("succeeded", "boss")]
+
+
+def test_a_static_breakpoint_is_refused(team):
+    with pytest.raises(SetupError, match="interrupt_before"):
+        Team(team.journal, options={"interrupt_before": ["tools"]}, create=langchains_agent)
 
 
 @pytest.mark.parametrize(

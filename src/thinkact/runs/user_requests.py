@@ -15,7 +15,9 @@ from thinkact.journal.saver import Journal
 from thinkact.runs.errors import Conflict, Forbidden, TooManyRuns
 from thinkact.runs.ordering import next_request
 from thinkact.runs.result import Result
+from thinkact.runs.uploads.agents import recipe_of
 from thinkact.runs.waiting import WaitingThreads, prefix_of
+from thinkact.tool_calls.approval import WRITES_NEED_APPROVAL
 
 
 @dataclass
@@ -117,6 +119,9 @@ class UserRequests:
 
         if self.worker_name:
             work = work | {"worker": self.worker_name}
+        # In the user's own graph, that graph says which calls wait.
+        if self.approvers and recipe_of(self.agent):
+            work = work | {WRITES_NEED_APPROVAL: True}
         return NewRequest(self.prefix + thread, work, self.prefix, check, decisions)
 
     def _check_max_runs(self, unfinished: int) -> None:

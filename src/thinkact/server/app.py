@@ -7,9 +7,11 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
+from langgraph.pregel import Pregel
 from starlette.exceptions import HTTPException
 
-from thinkact.errors import ThinkactError
+from thinkact.errors import SetupError, ThinkactError
+from thinkact.graph import Graph
 from thinkact.runs.downloads import Downloads
 from thinkact.runs.user_threads import UserThreads
 from thinkact.server import (
@@ -32,6 +34,8 @@ from thinkact.server.users import Users
 
 
 def create_app(threads: UserThreads, users: Users, settings: Mapping[str, Any] | None) -> FastAPI:
+    if threads.approvers:
+        _refuse_breakpoints(threads.agent)
     app = FastAPI(
         title="thinkact",
         version=version("thinkact"),
@@ -57,3 +61,15 @@ def create_app(threads: UserThreads, users: Users, settings: Mapping[str, Any] |
         app.add_exception_handler(error_class, handle_error)
     app.add_middleware(SecurityMiddleware, has_keys=bool(users))
     return app
+
+
+def _refuse_breakpoints(agent: Graph) -> None:
+    """A static breakpoint asks no question, so its user could resume past it unapproved."""
+    for graph in (agent, *(subgraph for _, subgraph in agent.get_subgraphs(recurse=True))):
+        if isinstance(graph, Pregel) and (
+            graph.interrupt_before_nodes or graph.interrupt_after_nodes
+        ):
+            raise SetupError(
+                "--approver cannot guard this graph's interrupt_before or interrupt_after, since "
+                "they ask nobody. Pause with interrupt() or HumanInTheLoopMiddleware instead."
+            )

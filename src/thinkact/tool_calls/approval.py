@@ -21,6 +21,7 @@ from thinkact.text import suggest
 from thinkact.tool_calls.decisions import Reason, ask, fingerprint, logged, login_name, question
 from thinkact.tool_calls.declaration import (
     destinations_of,
+    effects_within,
     file_arguments_of,
     is_agent,
     kind_of,
@@ -34,6 +35,8 @@ Predicate = Callable[[ToolCall], bool]
 Approve = Collection[str | Predicate] | Predicate | None
 
 AUTO = "auto"
+WRITES_NEED_APPROVAL = "writes_need_approval"
+"""Set in the requests of a server with approvers, so that no worker's flag can pass a write."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,14 @@ def approval_rule(approve: Approve, names: list[str]) -> ApprovalRule:
         )
     predicates = [part for part in parts if callable(part)]
     return ApprovalRule(chosen, predicates, is_auto=AUTO in chosen and AUTO not in names)
+
+
+def server_asks_about(tool: BaseTool | None) -> bool:
+    """Whether the server that accepted this run wants a person to approve the tool's calls."""
+    request = current_context().queued_request
+    if not (tool and request and request.work.get(WRITES_NEED_APPROVAL)):
+        return False
+    return effects_within(tool)[tool.name] == "write"
 
 
 def passing_rule(own: ApprovalRule) -> str:

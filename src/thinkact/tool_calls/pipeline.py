@@ -29,6 +29,7 @@ from thinkact.tool_calls.approval import (
     ask_and_apply,
     conversations_of,
     passing_rule,
+    server_asks_about,
     trace_call,
 )
 from thinkact.tool_calls.arguments import (
@@ -151,7 +152,9 @@ class ToolCallExecution:
         return {**self.request.tool_call, "args": deepcopy(self.arguments.resolved)}
 
     def needs_approval(self) -> bool:
-        """Whether this agent's rule, or that of an agent that called it, asks for a person."""
+        """Whether this agent's rule asks for a person, or a calling agent's, or the server."""
+        if server_asks_about(self.request.tool):
+            return True
         rules = (self.approval_rule, *current_context().caller_approval_rules)
         call = self.resolved_call
         return any(rule.asks_about(call, lambda: self._trace(call["args"])) for rule in rules)
