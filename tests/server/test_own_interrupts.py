@@ -99,6 +99,10 @@ def test_reviewed_calls_are_decided_one_by_one_within_their_choices(make, mode, 
     assert [call["status"] for call in result["calls"]].count("rejected") == 2
     assert "Keep it." in result["answer"]
     assert "Paid in cash." in result["answer"]
+    for shown in (result, server.post("t/forks", {"thread": "f", "at": 2})):
+        assert [call["arguments"] for call in shown["calls"] if "edited" in call] == [
+            {"amount": 20}
+        ]
 
 
 @makers
@@ -230,6 +234,7 @@ def test_over_ag_ui(make, journal):
     [asked] = server.ag_ui(calling(PAY))[-1]["outcome"]["interrupts"]
     assert asked["reason"] == "tool_call"
     assert "respond" in asked["responseSchema"]["properties"]["type"]["enum"]
+    assert resume(asked, {"approved": True, "editedArgs": {}}).status_code == 422
     ended = resume(asked, {"approved": True, "editedArgs": {"amount": 9}})[-1]
     assert (ended["outcome"]["type"], done) == ("success", [9])
 

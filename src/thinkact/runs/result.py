@@ -21,6 +21,7 @@ from thinkact.limits import Usage
 from thinkact.metadata import stop_reason_of
 from thinkact.runs.inner_calls import call_json, inner_entries
 from thinkact.runs.json_values import as_json_value
+from thinkact.runs.reviewed_edits import with_reviewed_edits
 from thinkact.tool_calls.outcomes import calls_in, open_calls, results_in
 from thinkact.tool_calls.outputs import outputs_of
 
@@ -108,7 +109,7 @@ def find_result(journal: Journal, thread: str, *, with_interrupts: bool = False)
     saved = journal.get_tuple({"configurable": {"thread_id": thread}})
     if saved is None:
         return None
-    messages = saved_messages(saved)
+    messages = with_reviewed_edits(journal, saved, saved_messages(saved))
     result = Result(thread, "running", usage=Usage.in_run(messages), messages=messages)
     result.checkpoint = saved.checkpoint["id"]
     late = [] if is_running else _late_results(journal, thread, saved)

@@ -74,7 +74,8 @@ def _decision(entry: ag.ResumeEntry, pending: dict[str, Any]) -> dict[str, Any]:
     if payload.get("approved") is True and "type" not in payload:
         # The rest stays, so that a misspelt edit is refused and does not pass for an approval.
         edited = rest.pop("editedArgs", None)
-        return rest | ({"type": "edit", "arguments": edited} if edited else {"type": "approve"})
+        edit = {"type": "edit", "arguments": edited}
+        return rest | ({"type": "approve"} if edited is None else edit)
     return rest
 
 
