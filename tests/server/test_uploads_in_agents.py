@@ -12,6 +12,7 @@ import pytest
 import sqlalchemy as sa
 from langchain_core.tools import ToolException
 
+from tests.support.command import run_command
 from thinkact import create_agent, flow, open_journal
 from thinkact.errors import SetupError
 from thinkact.journal.tables import upload_contents
@@ -69,6 +70,34 @@ def test_the_tools_are_those_that_the_same_file_would_give_as_data(journal, tmp_
     for name, tool in found.items():
         assert (tool.metadata, tool.args) == (expected[name].metadata, expected[name].args)
         assert tool.description.startswith(expected[name].description)
+
+
+def test_two_uploads_at_once_do_not_get_one_table_name(journal, monkeypatch):
+    files, store = files_of(journal), journal.uploads.add
+
+    def after_another(*arguments):
+        monkeypatch.undo()
+        files.add("sales.csv", SALES, {})
+        store(*arguments)
+
+    monkeypatch.setattr(journal.uploads, "add", after_another)
+    [table] = files.add("sales.json", b'[{"amount": 7}]', {}).reading["tables"]
+    assert rows(files, f"SELECT amount FROM {table['name']}") == [[7]]
+    assert rows(files, "SELECT sum(amount) FROM sales") == [[42]]
+
+
+def test_a_damaged_file_is_refused_without_our_sql(journal):
+    with pytest.raises(SetupError, match=r"to be a Parquet file\.$"):
+        files_of(journal).add("sales.parquet", b"PAR1", {})
+
+
+def test_the_command_lists_and_deletes_a_thread_that_has_only_files(journal, tmp_path):
+    files_of(journal).add("notes.txt", b"Hello.", {})
+    flags = "--journal", tmp_path / "journal.db"
+    [row] = run_command("threads", "--json", *flags).json["threads"]
+    assert (row["thread"], row["status"], row["task"]) == ("t", "new", "notes.txt")
+    assert run_command("threads", "delete", "t", "--yes", *flags).code == 0
+    assert journal.uploads.of("t") == []
 
 
 def test_uploads_join_the_servers_files_and_keep_their_names(journal, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -41,13 +42,13 @@ def list_threads(
     as_json: Json = False,
 ) -> None:
     """List threads."""
-    rows = []
+    from thinkact.runs.searching import search
+
     with open_existing_journal(journal) as saver:
-        for thread in saver.listing.recent(limit):
-            result = _result(saver, thread.name)
-            row = {"thread": thread.name, "status": result.status}
-            row["updated"] = thread.updated.astimezone().isoformat(timespec="seconds")
-            rows.append(row | {"task": one_line(result.first_task, 200)})
+        found, _ = search(saver, prefix="", limit=limit, cursor=None, words="", status=None)
+    rows = [{key: row[key] for key in ("thread", "status", "updated", "task")} for row in found]
+    for row in rows:
+        row["updated"] = datetime.fromisoformat(row["updated"]).astimezone().isoformat()
     if as_json:
         print(printable_json({"threads": rows}))
     elif not rows:
@@ -131,10 +132,9 @@ def delete(
 ) -> None:
     """Delete a thread and its text. Its forks are kept."""
     from thinkact.journal.contract import holding
-    from thinkact.runs.result import read_result
 
     with open_existing_journal(journal) as saver:
-        read_result(saver, thread)  # Raises if there is no such thread.
+        _result(saver, thread)  # Raises if there is no such thread.
         if yes or not can_ask() or confirm(f"Delete the thread {printable(thread)} for good?"):
             with holding(saver.locks, thread):
                 saver.delete_thread(thread)

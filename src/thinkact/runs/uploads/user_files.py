@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import product
 from typing import Any
 
 from langchain_core.messages import HumanMessage
@@ -28,6 +28,10 @@ from thinkact.runs.uploads.tool_names import is_offered
 from thinkact.runs.user_threads import UserThreads
 
 _TOOL_FOR = {"data": "run_sql", "document": "search"}
+
+
+class _NameTaken(Exception):
+    """Another upload got the name of this file, or of one of its tables, while it was read."""
 
 
 @dataclass
@@ -65,12 +69,21 @@ class UserFiles:
             name, old = numbered_name(name, [upload.name for upload in present]), None
         if old and old.kind in _TOOL_FOR:
             self._check_not_running()
-        check = partial(check_room, name, len(data))
-        check(present, store.bytes_under(prefix))  # First, since reading can take long.
+        check_room(name, len(data), present, store.bytes_under(prefix))  # Reading can take long.
         others = [upload for upload in present if upload is not old]
         report = self._read(kind, name, data, options, others)
         upload = Upload(name, kind, len(data), sha256, time.time(), report)
-        store.add(self._name, upload, data, prefix, check)
+
+        def check(now_present: list[Upload], user_bytes: int) -> None:
+            known = {file.content for file in present}
+            if any(_clash(upload, file) for file in now_present if file.content not in known):
+                raise _NameTaken
+            check_room(name, len(data), now_present, user_bytes)
+
+        try:
+            store.add(self._name, upload, data, prefix, check)
+        except _NameTaken:
+            return self.add(given_name, data, options)
         forget_deleted_files(self.threads.agent)
         return upload
 
@@ -115,7 +128,7 @@ class UserFiles:
         if kind == "document":
             return read_document(name, data)
         if kind == "data" and (recipe := recipe_of(self.threads.agent)):
-            taken = [t["name"] for upload in others for t in upload.reading.get("tables", ())]
+            taken = [table for upload in others for table in _table_names(upload)]
             if shared := shared_data(recipe.tools):
                 taken += [table.name for table in shared.source.tables]
             # The layouts are about the server's own files, whatever an upload is called.
@@ -136,6 +149,15 @@ class UserFiles:
 
 def _named(name: str, uploads: Sequence[Upload]) -> Upload | None:
     return next((upload for upload in uploads if is_same_name(upload.name, name)), None)
+
+
+def _table_names(upload: Upload) -> list[str]:
+    return [table["name"] for table in upload.reading.get("tables", ())]
+
+
+def _clash(one: Upload, other: Upload) -> bool:
+    tables = product(_table_names(one), _table_names(other))
+    return any(is_same_name(*pair) for pair in ((one.name, other.name), *tables))
 
 
 def _takes_images(recipe: Recipe) -> bool:

@@ -149,8 +149,9 @@ def file_version(path: Path) -> Version:
 
 
 def cause_of(error: Exception, path: Path) -> str:
-    """A reader's message without the file's path, which is not for a model."""
-    message = str(error).removeprefix(f"Cannot read {path}: ").replace(str(path), path.name)
+    """A reader's message without the file's path, which is not for a model, or our own SQL."""
+    message = str(error).partition("\nLINE 1: ")[0]
+    message = message.removeprefix(f"Cannot read {path}: ").replace(str(path), path.name)
     return one_line(message).rstrip(".")
 
 
