@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from difflib import get_close_matches
+from itertools import count
 from typing import Any
 
 from thinkact.errors import ThinkactError
@@ -88,6 +89,12 @@ def comparable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def free_name(stem: str, suffix: str, is_taken: Callable[[str], bool], form: str = "-{}") -> str:
+    """A file's own name, or else the first free one with a number from 2 on, in this `form`."""
+    names = (stem + (form.format(number) if number > 1 else "") + suffix for number in count(1))
+    return next(name for name in names if not is_taken(name))
 
 
 def suggest(name: str, names: list[str]) -> str:

@@ -12,6 +12,7 @@ from thinkact.errors import FormatChanged, JournalError, ThreadBusy
 from thinkact.runs.downloads import Gone
 from thinkact.runs.errors import Conflict, Forbidden, NotFound, TooManyRuns
 from thinkact.server.body_limits import body_limit
+from thinkact.server.cors import API_PATHS
 from thinkact.server.responses import error_json
 from thinkact.server.signing_in import login_url
 from thinkact.views.render import render
@@ -39,7 +40,7 @@ log = logging.getLogger("thinkact")
 async def handle_error(request: Request, error: Exception) -> Response:
     status, text = _status_and_text(request, error)
     path = request.url.path
-    is_api = path.startswith(("/api/", "/v1/", "/ag-ui", "/mcp"))
+    is_api = path.startswith(API_PATHS)
     is_from_script = _PAGE_HEADER in request.headers
     if is_from_script or not is_api:
         text = _for_a_person(error, status, text)
@@ -76,10 +77,9 @@ def _invalid_input(fault: dict[str, Any]) -> str:
 
 def _status_and_text(request: Request, error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
-        is_too_long = error.status_code == 413
-        return error.status_code, body_limit(
-            request.url.path
-        ).refusal if is_too_long else error.detail
+        if error.status_code == 413:
+            return 413, body_limit(request.url.path).refusal
+        return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         faults = error.errors()[:5]
         text = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults)

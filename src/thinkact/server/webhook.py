@@ -76,7 +76,7 @@ class Webhook:
         began, due = time.thread_time(), []
         for waiting in reversed(self.threads.waiting.find(self.threads.journal)):
             known = self._announcements.due_times(waiting.info.name)
-            times = (known.get(_key(call), 0) for call in waiting.calls)
+            times = (known.get(call["question"], 0) for call in waiting.calls)
             if any(moment is not None and moment <= time.time() for moment in times):
                 due.append(waiting)
         self._look_seconds = time.thread_time() - began
@@ -84,7 +84,7 @@ class Webhook:
 
     async def _announce(self, client: httpx2.AsyncClient, waiting: WaitingThread) -> None:
         store, name = self._announcements, waiting.info.name
-        calls = {_key(call): call for call in waiting.calls}
+        calls = {call["question"]: call for call in waiting.calls}
         # Behind a slow receiver, the thread may have been decided since it was found.
         updated = await asyncio.to_thread(self.threads.journal.listing.updated, name)
         if updated is None or datetime.fromtimestamp(updated, UTC) != waiting.info.updated:
@@ -108,7 +108,7 @@ class Webhook:
         shown = ("call_id", "question", "tool", "reason")
         return {
             "event": "waiting",
-            "id": fingerprint(waiting.info.name, *map(_key, calls)),
+            "id": fingerprint(waiting.info.name, *(call["question"] for call in calls)),
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "user": waiting.user,
             "thread": waiting.thread,
@@ -133,8 +133,3 @@ class Webhook:
                 return None if reply.is_success else f"status {reply.status_code}"
         except Exception as error:  # Its own text may hold the URL.
             return type(error).__name__
-
-
-def _key(call: dict[str, Any]) -> str:
-    # A tool's second interrupt can have the id of its first.
-    return fingerprint(call["question"], call.get("value"))

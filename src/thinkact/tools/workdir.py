@@ -8,7 +8,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 from langchain_core.tools import ToolException
@@ -17,7 +16,7 @@ from thinkact.context import current_context
 from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse
 from thinkact.journal.files import journal_file_test
-from thinkact.text import one_line
+from thinkact.text import free_name, one_line
 
 MAX_ATTACHMENTS = 20
 # Encoded for mail, this stays under the 25 MB that the large providers take.
@@ -140,8 +139,8 @@ class Workdir:
     def _check_may_write(self, name: str, path: Path) -> None:
         file = self.to_write(name)
         if file["use"] == "overwrite" and file not in current_context().cleared_files:
-            others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-            free = next(other for other in others if not os.path.lexists(other))
+            folder = path.parent
+            free = folder / free_name(path.stem, path.suffix, lambda n: os.path.lexists(folder / n))
             raise ToolException(
                 f"nothing was saved: {file['path']!r} exists, and nobody has approved overwriting "
                 f"it as it is now. Use another name, such as {self.name_of(free)!r}."

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from itertools import count
 from pathlib import PurePosixPath, PureWindowsPath
 
 from thinkact.errors import SetupError
+from thinkact.text import free_name
 
 _MAX_STEM_BYTES = 160
 _MAX_SUFFIX_CHARS = 16
@@ -30,5 +30,4 @@ def clean_name(given: str) -> str:
 def numbered_name(name: str, taken: Collection[str]) -> str:
     """`name`, or else the first free one of "name (2)", "name (3)" and so on."""
     path, in_use = PurePosixPath(name), set(map(str.casefold, taken))
-    options = (f"{path.stem} ({n}){path.suffix}" if n > 1 else name for n in count(1))
-    return next(option for option in options if option.casefold() not in in_use)
+    return free_name(path.stem, path.suffix, lambda other: other.casefold() in in_use, " ({})")
