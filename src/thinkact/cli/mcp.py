@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from thinkact.cli.errors import report_errors
+from thinkact.cli.garbage import freeze_libraries
 from thinkact.cli.options import (
     AgentOption,
     Flags,
@@ -58,6 +59,7 @@ def _load_worker(settings: "Settings", own_agent: str | None) -> "Worker":
     from thinkact.runs.worker import Worker
     from thinkact.tool_calls.decisions import fingerprint
 
+    freeze_libraries()
     journal = open_journal(settings.journal_location)
     agent = load_agent(own_agent, journal) if own_agent else build_agent(settings, journal)
     stored = {"agent": own_agent} if own_agent else settings.for_thread()

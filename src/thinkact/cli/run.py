@@ -11,6 +11,7 @@ import typer
 
 from thinkact.cli import approvals
 from thinkact.cli.errors import EXIT_CODES, INTERRUPTED, report_errors
+from thinkact.cli.garbage import freeze_libraries
 from thinkact.cli.options import (
     Flags,
     Json,
@@ -157,6 +158,7 @@ def _open_runner(
         from thinkact.runs.runner import Runner, new_thread_id
         from thinkact.runs.settings import Settings
 
+        freeze_libraries()
         settings = Settings.load(flags)
         display = Display(sys.stderr, as_json=as_json, journal=flags["journal"])
         with open_journal(settings.journal_location) as journal, display.capture_output():
