@@ -156,16 +156,18 @@ def open_and_write(location, barrier, thread):
         echo(journal).invoke(says("Hello"), on(thread))
 
 
-def test_processes_can_make_one_journal_at_the_same_moment(journal_location):
+@pytest.mark.parametrize("database", ["path", "postgres_url"])
+def test_processes_can_make_one_journal_at_the_same_moment(database, request):
+    location = request.getfixturevalue(database)
     barrier = CONTEXT.Barrier(4)
     with ExitStack() as stack:
         processes = [
-            stack.enter_context(started(open_and_write, journal_location, barrier, thread))
+            stack.enter_context(started(open_and_write, location, barrier, thread))
             for thread in "abcd"
         ]
         for process in processes:
             process.join()
-    with open_journal(journal_location) as journal:
+    with open_journal(location) as journal:
         assert sorted(thread.name for thread in journal.listing.recent()) == list("abcd")
 
 

@@ -37,10 +37,9 @@ def replies_of(host, pages, answer):
 
 
 @pytest.fixture(scope="module")
-def agents(tmp_path_factory, one_certificate):
+def agents(tmp_path_factory):
     """An agent for each host, all on one journal."""
     with ExitStack() as stack:
-        stack.enter_context(pytest.MonkeyPatch.context()).setenv("SSL_CERT_FILE", one_certificate)
         journal = stack.enter_context(open_journal(tmp_path_factory.mktemp("moving") / "j.db"))
         agents = {}
         for name, host in HOSTS.items():

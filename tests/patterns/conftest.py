@@ -1,1 +1,1 @@
-from tests.tool_calls.conftest import empty_journal, journal, mode, world  # noqa: F401
+from tests.tool_calls.conftest import journal, mode, world  # noqa: F401

@@ -35,7 +35,8 @@ def free_port():
 
 class Postgres:
     def __init__(self, *, waits_for_disk=False):
-        self._fsync = "on" if waits_for_disk else "off"
+        # Autovacuum would visit each of the tests' hundreds of databases once a minute.
+        self._settings = "" if waits_for_disk else "-c fsync=off -c autovacuum=off"
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="thinkact-postgres-"))
 
@@ -51,7 +52,7 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync={self._fsync}"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} {self._settings}"
         self._run("pg_ctl", "start", "--wait", "-o", options, "-l", self._folder / "log")
 
     def stop(self):
@@ -68,10 +69,14 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, copy_of=None):
+        """The URL of an empty database, or of a copy of the one at the URL `copy_of`."""
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            template = copy_of.rpartition("/")[2] if copy_of else "template1"
+            # By default the copy goes into the log too, which each restart would replay.
+            strategy = "STRATEGY file_copy" if connection.info.server_version >= 150000 else ""
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
         return self.url(name)
 
     def _run(self, program, *arguments):

@@ -4,21 +4,7 @@ import multiprocessing
 from contextlib import contextmanager
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "alembic.command",
-        "psycopg",
-        "pytest",
-        "prompt_toolkit",
-        "thinkact.cli.display",
-        "thinkact.cli.app",
-        "thinkact.models.completions",
-        "thinkact.runs.queue",
-        "thinkact.runs.runner",
-        "thinkact.server.hosting",
-        "thinkact.tools.mail",
-    ]
-)
+CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
 
 @contextmanager

@@ -7,13 +7,6 @@ from tests.tool_calls.world import World
 from thinkact import open_journal
 
 
-@pytest.fixture(scope="session")
-def empty_journal(tmp_path_factory):
-    path = tmp_path_factory.mktemp("empty") / "journal.db"
-    open_journal(path).close()
-    return path
-
-
 @pytest.fixture(params=[invoke, astream])
 def mode(request):
     """Two of the four: `invoke` is built on `stream`, and `ainvoke` on `astream`."""
