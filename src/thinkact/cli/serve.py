@@ -18,7 +18,7 @@ _SERVER_MODULES = (
 _option = in_panel("Process")
 
 Host = Annotated[str, _option("The address to listen on.", "ADDRESS")]
-Concurrency = Annotated[int, _option("Most runs at work at once.", "N", min=1)]
+Concurrency = Annotated[int, _option("Most runs at work at once in a process.", "N", min=1)]
 Drain = Annotated[float, _option("How long runs may go on after SIGTERM.", "S", min=0)]
 Origins = Annotated[
     list[str] | None, _option("Let a page at this origin call the API. Repeatable.", "ORIGIN")
@@ -66,11 +66,14 @@ def worker(
     agent: AgentOption = None,
     host: Host = "127.0.0.1",
     port: Annotated[int | None, _option("For health and metrics.", "N", min=0, max=65535)] = None,
+    processes: Annotated[
+        int, _option("Worker processes. Each can use one core.", "N", min=1, max=256)
+    ] = 1,
     concurrency: Concurrency = 200,
     drain_seconds: Drain = 25,
 ) -> None:
     """Do the runs that servers accept. It needs a Postgres journal."""
-    workers = {"concurrency": concurrency, "drain_seconds": drain_seconds}
+    workers = {"concurrency": concurrency, "drain_seconds": drain_seconds, "processes": processes}
     _start(flags, serves=False, works=True, agent=agent, host=host, port=port, **workers)
 
 

@@ -102,7 +102,7 @@ def build_model(settings: Settings) -> BaseChatModel:
     # These two set their window themselves.
     if settings.context_tokens and provider == "ollama":
         options["num_ctx"] = settings.context_tokens
-    elif settings.context_tokens and provider == "local" and not settings.base_url:
+    elif settings.context_tokens and settings.has_embedded_model:
         options["context_tokens"] = settings.context_tokens
     if settings.reply_tokens:
         options["num_predict" if provider == "ollama" else "max_tokens"] = settings.reply_tokens
@@ -113,9 +113,8 @@ def build_model(settings: Settings) -> BaseChatModel:
 
 def check_model_reads(settings: Settings, message: BaseMessage) -> None:
     """Refuse an attachment that the embedded model could only guess at."""
-    is_embedded = settings.model.partition(":")[0] == "local" and not settings.base_url
     for file in attachments_in(message):
-        if is_embedded and file.text is None:
+        if settings.has_embedded_model and file.text is None:
             fix = "Choose a model that sees images with --model"
             if file.media_type == PDF:
                 fix += ". If it is no scan, install the extra thinkact[docs] to extract its text"

@@ -162,6 +162,10 @@ class Settings(BaseSettings):
         return self.journal or str(home() / "journal.db")
 
     @property
+    def has_embedded_model(self) -> bool:
+        return self.model.partition(":")[0] == "local" and not self.base_url
+
+    @property
     def file_options(self) -> FileOptions:
         return FileOptions(self.dates, self.decimal, self.encoding, parse_layouts(self.files))
 

@@ -67,6 +67,12 @@ class Worker:
     def __post_init__(self) -> None:
         hide_context_in_warnings()
 
+    def count_active_runs(self) -> int:
+        return len(self.active_runs)
+
+    def why_not_ready(self) -> str | None:
+        return "journal upgraded" if self.is_outdated() else None
+
     def is_outdated(self) -> bool:
         """Whether the journal's format has changed under this process, which is logged once."""
         try:

@@ -3,15 +3,11 @@
 import asyncio
 import logging
 import os
-import signal
 import socket
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
-from typing import Any
 
-import uvicorn
 from fastapi import FastAPI
 
 from thinkact.errors import SetupError, missing_extra
@@ -24,16 +20,15 @@ from thinkact.runs.waiting import WaitingThreads
 from thinkact.runs.worker import Worker
 from thinkact.server.app import create_app
 from thinkact.server.cors import checked_origin
-from thinkact.server.monitoring import monitoring_router, set_up_logs
+from thinkact.server.lifetime import Lifetime
+from thinkact.server.monitoring import measure_processes, monitoring_router, set_up_logs
 from thinkact.server.security import is_loopback
+from thinkact.server.supervisor import Reporter, Supervisor
 from thinkact.server.users import Users, parse_api_keys
 from thinkact.server.webhook import Webhook, check_url
 from thinkact.testing import ScriptedModel
 from thinkact.text import suggest
 from thinkact.tools.sql.scratch import remove_abandoned_folders
-
-_JOURNAL_THREADS = 8
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 log = logging.getLogger("thinkact")
 
@@ -53,8 +48,10 @@ class Hosting:
     approvers: frozenset[str] = frozenset()
     webhook: str | None = field(default=None, repr=False)
     public_url: str | None = None
+    processes: int = 1
 
-    def run(self) -> None:
+    def run(self, reporter: Reporter | None = None) -> None:
+        """`reporter` is given in a process that a supervisor has started."""
         users = parse_api_keys(os.environ.get("THINKACT_API_KEYS", ""))
         if self.serves and not users and not is_loopback(self.host):
             raise SetupError(
@@ -62,6 +59,11 @@ class Hosting:
                 'Set THINKACT_API_KEYS="user:key,..." first, or leave out --host.'
             )
         self._check_approvers(users)
+        if self.processes > 1 and not self.agent and self.settings.has_embedded_model:
+            raise SetupError(
+                f"--processes would load the embedded model {self.processes} times, and one copy "
+                "uses every core already. Leave it out, or serve the model apart with --base-url."
+            )
         self.allowed_origins = tuple(map(checked_origin, self.allowed_origins))
         for flag, url in (("--webhook", self.webhook), ("--public-url", self.public_url)):
             if url:
@@ -74,10 +76,14 @@ class Hosting:
                 raise SetupError(
                     "A worker needs a postgresql:// journal. With SQLite, serve does the work."
                 )
+            if self.processes > 1:
+                set_up_logs()
+                asyncio.run(self._supervise(journal, listener))
+                return
             journal.locks.expire_when_silent()
             worker = self._create_worker(journal)
             set_up_logs()
-            asyncio.run(self._main(worker, users, listener))
+            asyncio.run(self._main(worker, users, listener, reporter))
 
     def _check_approvers(self, users: Users) -> None:
         if not self.approvers:
@@ -123,11 +129,14 @@ class Hosting:
         agent = build_agent(self.settings, journal, None if self.works else ScriptedModel([]))
         return Worker(journal, agent, self.settings.for_thread())
 
-    async def _main(self, worker: Worker, users: Users, listener: socket.socket | None) -> None:
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        loop.set_default_executor(ThreadPoolExecutor(_JOURNAL_THREADS))
-        for number in _STOP_SIGNALS:
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async def _main(
+        self,
+        worker: Worker,
+        users: Users,
+        listener: socket.socket | None,
+        reporter: Reporter | None,
+    ) -> None:
+        loop, lifetime = asyncio.get_running_loop(), Lifetime(is_supervised=bool(reporter))
 
         def announce(thread: str) -> None:
             asyncio.run_coroutine_threadsafe(dispatcher.announce(thread), loop)
@@ -141,51 +150,39 @@ class Hosting:
         )
         app.state.allowed_origins = self.allowed_origins
         app.include_router(monitoring_router(worker))
-        config = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2
-        )
-        server = _Server(config)
         async with _open_dispatcher(worker.journal) as dispatcher:
-            start = asyncio.create_task
-            serving = [start(server.serve([listener]))] if listener else []
-            working = []
+            working, background = [], [worker.watch()]
             if self.works:
-                working.append(start(dispatcher.work(worker, self.concurrency, self.drain_seconds)))
-            tasks: list[asyncio.Task[Any]] = [start(worker.watch()), start(stop.wait())]
+                working.append(dispatcher.work(worker, self.concurrency, self.drain_seconds))
             if self.webhook and listener:
                 secret = os.environ.get("THINKACT_WEBHOOK_SECRET", "")
                 link = self.public_url or self._url(listener)
-                tasks.append(start(Webhook(threads, self.webhook, secret, link).run()))
-            log.info("%s", self._greeting(listener))
-            ended, _ = await asyncio.wait(tasks + serving + working, return_when="FIRST_COMPLETED")
+                background.append(Webhook(threads, self.webhook, secret, link).run())
+            if reporter:
+                reporter.report_on(worker)
+            else:
+                log.info("%s", self._greeting(listener))
+            await lifetime.run(app, listener, worker, working, background)
 
-            for number in _STOP_SIGNALS:
-                signal.signal(number, signal.SIG_DFL)  # A second one exits at once, which is safe.
-            # The server stops after the runs, so that clients see them end.
-            worker.is_draining = True
-            for task in working:
-                task.cancel()
-                with suppress(asyncio.CancelledError):
-                    await task
-            server.handle_exit(signal.SIGTERM, None)
-            await asyncio.gather(*serving)
-        for task in ended:
-            task.result()
+    async def _supervise(self, journal: Journal, listener: socket.socket | None) -> None:
+        lifetime, each = Lifetime(), replace(self, processes=1, port=None)
+        supervisor = Supervisor(journal, self.processes, each.run, self.drain_seconds)
+        app = FastAPI(openapi_url=None)
+        app.include_router(monitoring_router(supervisor))
+        measure_processes(supervisor.process_ids)
+        log.info("%s", self._greeting(listener))
+        await lifetime.run(app, listener, supervisor, [supervisor.run()])
 
     def _greeting(self, listener: socket.socket | None) -> str:
+        working = f"Working in {self.processes} processes." if self.processes > 1 else "Working."
         if listener is None:
-            return "Working."
+            return working
         url = self._url(listener)
-        return f"Serving at {url}" if self.serves else f"Working. Health and metrics are at {url}"
+        return f"Serving at {url}" if self.serves else f"{working} Health and metrics are at {url}"
 
     def _url(self, listener: socket.socket) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"http://{host}:{listener.getsockname()[1]}"
-
-
-class _Server(uvicorn.Server):
-    def capture_signals(self) -> Any:
-        return nullcontext()  # Signals go to `Hosting`, which lets the runs end first.
 
 
 def _open_dispatcher(journal: Journal) -> AbstractAsyncContextManager[Dispatcher]:

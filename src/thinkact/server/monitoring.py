@@ -4,26 +4,63 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
+from typing import Protocol
 
 import prometheus_client as prometheus
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.registry import Collector
 
 from thinkact.context import current_context
-from thinkact.errors import JournalError
-from thinkact.runs.worker import Worker
+from thinkact.errors import FormatChanged, JournalError
+from thinkact.journal.saver import Journal
 from thinkact.server.responses import Json
 from thinkact.text import printable, without_secrets
 
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 _registry = prometheus.CollectorRegistry()
-prometheus.ProcessCollector(registry=_registry)
+_this_process = ProcessCollector(registry=_registry)
 _ended = Counter("thinkact_runs", "Runs that ended or paused here.", ["status"], registry=_registry)
 _seconds = Histogram("thinkact_run_seconds", "Their length.", buckets=_BUCKETS, registry=_registry)
 _unfinished = Gauge("thinkact_unfinished_runs", "In the whole journal.", registry=_registry)
-_active = Gauge("thinkact_active_runs", "Under way in this process.", registry=_registry)
+_active = Gauge("thinkact_active_runs", "Under way here.", registry=_registry)
+
+
+class Monitored(Protocol):
+    """A worker, or a supervisor, which answers for all of its workers."""
+
+    journal: Journal
+    is_draining: bool
+    on_end: Callable[[str, float], None]
+
+    def count_active_runs(self) -> int: ...
+
+    def why_not_ready(self) -> str | None: ...
+
+
+@dataclass(eq=False)
+class _SeveralProcesses(Collector):
+    process_ids: Callable[[], dict[str, int | None]]
+
+    def collect(self) -> Iterable[Metric]:
+        merged: dict[str, Metric] = {}
+        for name, pid in self.process_ids().items():
+            for own in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                metric = merged.setdefault(own.name, Metric(own.name, own.documentation, own.type))
+                for sample in own.samples:
+                    metric.add_sample(sample.name, {"process": name}, sample.value)
+        return merged.values()
+
+
+def measure_processes(process_ids: Callable[[], dict[str, int | None]]) -> None:
+    """Give the `process_*` metrics for each of these, under its name."""
+    _registry.unregister(_this_process)
+    _registry.register(_SeveralProcesses(process_ids))
 
 
 def _count_run(status: str, seconds: float) -> None:
@@ -31,20 +68,21 @@ def _count_run(status: str, seconds: float) -> None:
     _seconds.observe(seconds)
 
 
-def monitoring_router(worker: Worker) -> APIRouter:
+def monitoring_router(worker: Monitored) -> APIRouter:
     """These routes need no key, so they tell nothing of any thread."""
     router = APIRouter(tags=["operations"])
-    _active.set_function(lambda: len(worker.active_runs))
+    _active.set_function(worker.count_active_runs)
     worker.on_end = _count_run
 
     def check_journal() -> str:
         try:
-            if worker.is_outdated():
-                return "journal upgraded"
+            reason = worker.why_not_ready()
             _unfinished.set(worker.journal.requests.count_open())
+        except FormatChanged:
+            return "journal upgraded"
         except JournalError:
             return "no journal"
-        return "ready"
+        return reason or "ready"
 
     @router.get("/healthz")
     async def health() -> Json:
