@@ -4,7 +4,6 @@ The lock itself is the operating system's or Postgres's, so it dies with its hol
 the thread's row fences off a holder that lost the lock and has not noticed.
 """
 
-import hashlib
 import os
 import secrets
 import threading
@@ -19,6 +18,7 @@ from filelock import FileLock, Timeout
 from thinkact.errors import JournalError, LockLost, SetupError
 from thinkact.journal.contract import Lease, lease_on
 from thinkact.journal.database import Database
+from thinkact.journal.notifications import NOTIFY, thread_key
 from thinkact.journal.sql import Sql
 from thinkact.journal.tables import threads
 
@@ -29,6 +29,8 @@ _LOCK_ROW = (
     "UPDATE thinkact_threads SET updated = ? WHERE name = ? "
     "RETURNING id, family, generation, owner, (SELECT version_num FROM thinkact_version)"
 )
+_LOCK_ROW_AND_NOTIFY = f"{_LOCK_ROW}, {NOTIFY}"
+_TRY_LOCK = "pg_try_advisory_lock(?)"
 _NOBODY_HOLDS = "SELECT pg_try_advisory_xact_lock_shared(?)"
 # Slower than trying the lock, but a look must not turn a run away.
 _HELD = sa.text(
@@ -46,9 +48,8 @@ class ThreadRow(NamedTuple):
     owner: str | None
 
 
-def _lock_key(thread: str) -> int:
-    digest = hashlib.sha256(thread.encode(errors="surrogatepass")).digest()
-    return int.from_bytes(digest[:8]) >> 1
+def locks_folder(journal: Path) -> Path:
+    return journal.with_name(f"{journal.name}-locks")
 
 
 def _lock_lost(thread: str) -> LockLost:
@@ -62,7 +63,7 @@ class _FileLocks:
     """A file for each held thread. It is removed on release, so that they do not pile up."""
 
     def __init__(self, journal: Path) -> None:
-        self._folder = journal.with_name(f"{journal.name}-locks")
+        self._folder = locks_folder(journal)
         self._held: dict[int, tuple[FileLock, os.stat_result]] = {}
 
     def try_lock(self, key: int) -> bool:
@@ -116,14 +117,14 @@ class _AdvisoryLocks:
 
     def try_lock(self, key: int) -> bool:
         try:
-            return bool(self._call("pg_try_advisory_lock", key))
+            return bool(self._select(_TRY_LOCK, key))
         except sa.exc.DBAPIError:
-            return bool(self._call("pg_try_advisory_lock", key))  # It was idle, and had dropped.
+            return bool(self._select(_TRY_LOCK, key))  # It was idle, and had dropped.
 
     def unlock(self, key: int) -> None:
         if self._connection:
             with suppress(sa.exc.DBAPIError):
-                self._call("pg_advisory_unlock", key)
+                self._select(f"pg_advisory_unlock(?), {NOTIFY}", key, key)
 
     def is_lost(self, key: int, sql: Sql) -> bool:
         return bool(sql.rows(_NOBODY_HOLDS, key)[0][0])
@@ -135,7 +136,7 @@ class _AdvisoryLocks:
     def send_heartbeat(self) -> None:
         if self._connection:
             with suppress(sa.exc.DBAPIError):
-                self._call("abs", 0)
+                self._select("1")
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -143,7 +144,7 @@ class _AdvisoryLocks:
             connection.invalidate()
             connection.close()
 
-    def _call(self, function: str, key: int) -> Any:
+    def _select(self, expressions: str, *keys: int) -> Any:
         try:
             if self._connection is None:
                 self._connection = self._engine.connect()
@@ -156,7 +157,8 @@ class _AdvisoryLocks:
                 if self.silence_seconds:
                     limit = round(self.silence_seconds * 1000)
                     self._connection.exec_driver_sql(f"SET idle_session_timeout = {limit}")
-            return self._connection.scalar(sa.text(f"SELECT {function}(:key)"), {"key": key})
+            query = f"SELECT {expressions}".replace("?", "%s")
+            return self._connection.exec_driver_sql(query, keys).scalar()
         except sa.exc.DBAPIError:
             self.close()
             raise
@@ -176,7 +178,7 @@ class ThreadLocks:
     def try_lock(self, thread: str) -> Lease | None:
         lease = Lease(self, thread, secrets.token_hex(8), lambda: self._release(thread))
         with self._mutex, self._database.translating_errors():
-            if thread in self._leases or not self._locks.try_lock(_lock_key(thread)):
+            if thread in self._leases or not self._locks.try_lock(thread_key(thread)):
                 return None
             self._leases[thread] = lease
         try:
@@ -195,8 +197,8 @@ class ThreadLocks:
         mutex = self._mutex if self._database.path else nullcontext()
         with mutex, self._database.translating_errors():
             names = [name for name in names if name not in self._leases]
-            held = self._locks.held_among([_lock_key(name) for name in names]) if names else set()
-        return [name for name in names if _lock_key(name) not in held]
+            held = self._locks.held_among([thread_key(name) for name in names]) if names else set()
+        return [name for name in names if thread_key(name) not in held]
 
     def expire_when_silent(self) -> None:
         """Have Postgres free this process's locks if it freezes, so that another can take over."""
@@ -224,7 +226,7 @@ class ThreadLocks:
         if lease and (
             lease.is_released
             or row.owner != lease.token
-            or self._locks.is_lost(_lock_key(thread), sql)
+            or self._locks.is_lost(thread_key(thread), sql)
         ):
             lease.is_lost = lease.is_lost or not lease.is_released
             raise _lock_lost(thread)
@@ -241,9 +243,13 @@ class ThreadLocks:
 
     def lock_row(self, sql: Sql, thread: str) -> ThreadRow | None:
         """Mark the thread as updated, which locks its row until the transaction ends."""
-        if not (found := sql.rows(_LOCK_ROW, time.time(), thread)):
+        if sql.is_sqlite:
+            found = sql.rows(_LOCK_ROW, time.time(), thread)
+        else:
+            found = sql.rows(_LOCK_ROW_AND_NOTIFY, time.time(), thread, thread_key(thread))
+        if not found:
             return None
-        *row, version = found[0]
+        *row, version = found[0][:5]
         self._database.require_format(version)  # Another process may have migrated the journal.
         return ThreadRow(*row)
 
@@ -266,5 +272,5 @@ class ThreadLocks:
     def _release(self, thread: str) -> None:
         with self._mutex:
             del self._leases[thread]
-            self._locks.unlock(_lock_key(thread))
+            self._locks.unlock(thread_key(thread))
         self._database.truncate_wal(wait=False)

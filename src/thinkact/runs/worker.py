@@ -19,7 +19,7 @@ from thinkact.graph import Graph
 from thinkact.journal.contract import acquire
 from thinkact.journal.requests import Request
 from thinkact.journal.saver import Journal
-from thinkact.models.tool_calling.replies import thought_of
+from thinkact.runs.drafts import DraftWriter
 from thinkact.runs.graph_input import input_for, resume_values
 from thinkact.runs.interrupts import is_graphs_own
 from thinkact.runs.ordering import next_request
@@ -39,16 +39,6 @@ log = logging.getLogger("thinkact")
 class _ActiveRun:
     request: Request
     task: asyncio.Task[None] = field(init=False)
-    draft: dict[str, str] = field(default_factory=dict)
-    saved_draft: dict[str, str] = field(default_factory=dict)
-
-    def add_chunk(self, chunk: AIMessageChunk) -> None:
-        so_far = self.draft if self.draft.get("id") == chunk.id else {}
-        self.draft = {
-            "id": chunk.id or "",
-            "thought": so_far.get("thought", "") + thought_of(chunk),
-            "text": so_far.get("text", "") + ("" if chunk.tool_calls else chunk.text),
-        }
 
 
 @dataclass
@@ -66,6 +56,7 @@ class Worker:
 
     def __post_init__(self) -> None:
         hide_context_in_warnings()
+        self._drafts = DraftWriter(self.journal.requests)
 
     def count_active_runs(self) -> int:
         return len(self.active_runs)
@@ -103,22 +94,18 @@ class Worker:
 
     async def watch(self) -> None:
         """Publish what the models are writing, and stop the runs that users have cancelled."""
+        await asyncio.gather(self._drafts.keep_saving(), self._stop_cancelled_runs())
+
+    async def _stop_cancelled_runs(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             if runs := list(self.active_runs.values()):
                 with suppress(JournalError):
-                    await asyncio.to_thread(self._save_drafts, runs)
                     cancelled = await asyncio.to_thread(self.journal.requests.cancelled)
                     for run in runs:
                         if run.request.id in cancelled and not run.request.is_cancelled:
                             run.request.is_cancelled = True
                             run.task.cancel()
-
-    def _save_drafts(self, runs: list[_ActiveRun]) -> None:
-        for run in runs:
-            if (draft := run.draft) != run.saved_draft:
-                self.journal.requests.set_draft(run.request, draft)
-                run.saved_draft = draft
 
     def _next_request(self, thread: str) -> Request | None:
         if self.is_draining or not (requests := self.journal.requests.open_in(thread)):
@@ -162,6 +149,7 @@ class Worker:
             return {"error": explain(error)}
         finally:
             del self.active_runs[request.thread]
+            self._drafts.forget(request)
         return {}
 
     def _begin(self, request: Request) -> None:
@@ -194,7 +182,7 @@ class Worker:
         async with aclosing(events):
             async for message, _ in events:
                 if isinstance(message, AIMessageChunk):
-                    run.add_chunk(message)
+                    self._drafts.add_chunk(run.request, message)
 
     def _end(self, request: Request, outcome: dict[str, Any]) -> Result:
         thread = request.thread
