@@ -53,8 +53,6 @@ class Request:
     """A worker has left it until the thread's waiting calls are decided."""
     owner: str | None
     """The token of the thread's latest lock holder, when this was read."""
-    draft: dict[str, str]
-    """The reply that the model is writing."""
     outcome: dict[str, Any] | None
     """None while it is open."""
 
@@ -80,7 +78,6 @@ def _from_row(row: Any) -> Request:
         is_cancelled=row.is_cancelled,
         is_held=bool(row.is_held),
         owner=row.owner,
-        draft=from_body(row.draft) if row.draft else {},
         outcome=from_body(row.outcome) if row.outcome else None,
     )
 
@@ -169,13 +166,6 @@ class RequestStore:
     def begin(self, request: Request) -> None:
         work = to_body(json.dumps(request.work))
         self._change(request, attempts=request.attempts + 1, work=work, draft=None)
-
-    def set_draft(self, request: Request, draft: dict[str, str]) -> None:
-        # Not through the thread's row, so that its readers need not load it again.
-        with self.database.writing() as connection:
-            is_this_attempt = requests.c.attempts == request.attempts + 1
-            change = requests.update().where(requests.c.id == request.id, is_this_attempt, _IS_OPEN)
-            connection.execute(change.values(draft=to_body(draft)))
 
     def set_drafts(self, drafts: Sequence[tuple[Request, Draft]]) -> None:
         # Not through the threads' rows, so that their readers need not load them again.

@@ -22,6 +22,7 @@ from thinkact.journal.spans import SpanStore
 from thinkact.journal.store import JournalStore
 from thinkact.journal.threads import ThreadStore
 from thinkact.journal.uploads import UploadStore
+from thinkact.journal.watcher import ThreadWatcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -82,8 +83,10 @@ class Journal(CheckpointSaver, BaseStore):
         self.store = JournalStore(database, self.serde)
         self.sessions = SessionStore(database)
         self.uploads = UploadStore(database, self.locks)
+        self.watcher = ThreadWatcher(database, self.locks)
 
     def close(self) -> None:
+        self.watcher.close()
         self.locks.close()
         self.database.close()
 

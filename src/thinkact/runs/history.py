@@ -78,10 +78,12 @@ def message_json(message: BaseMessage) -> dict[str, Any]:
     return data
 
 
-def history_json(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
-    """Each message, with its position in the field "step"."""
-    groups = enumerate(positions_of(messages))
-    return [{"step": at, **message_json(message)} for at, group in groups for message in group]
+def history_json(messages: Sequence[BaseMessage], start: int = 0) -> list[dict[str, Any]]:
+    """Each message from the index `start` on, with its position in the field "step"."""
+    if start >= len(messages):
+        return []
+    placed = [(at, message) for at, group in enumerate(positions_of(messages)) for message in group]
+    return [{"step": at, **message_json(message)} for at, message in placed[start:]]
 
 
 def state_json(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -13,11 +13,12 @@ from thinkact.message_size import check_messages
 from thinkact.runs.answers import answers_to
 from thinkact.runs.audit import decision_json
 from thinkact.runs.errors import Conflict, NotFound
+from thinkact.runs.events import Event, follow
 from thinkact.runs.fork import fork
 from thinkact.runs.history import checkpoint_with, positions_of, state_json
 from thinkact.runs.new_run import work_of
 from thinkact.runs.ordering import waiting_for
-from thinkact.runs.progress import Event, ThreadState, follow, read_thread_state
+from thinkact.runs.progress import ThreadState, read_thread_state
 from thinkact.runs.result import Result
 from thinkact.runs.runner import new_thread_id
 from thinkact.runs.searching import search

@@ -10,7 +10,7 @@ from fastapi import Request
 
 from thinkact.errors import JournalError
 from thinkact.journal.retries import Attempt, ClientState
-from thinkact.runs.progress import Event
+from thinkact.runs.events import Event
 from thinkact.runs.user_threads import UserThreads
 
 # OpenAI's clients send no idempotency key, but they number their tries.

@@ -14,8 +14,8 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 
 from thinkact.errors import SetupError
+from thinkact.runs.events import Event
 from thinkact.runs.message_text import text_in
-from thinkact.runs.progress import Event
 from thinkact.runs.result import Result
 from thinkact.runs.runner import new_thread_id
 from thinkact.runs.user_threads import UserThreads

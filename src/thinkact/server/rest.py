@@ -139,9 +139,13 @@ def stream_events(
     threads.get(thread)  # An unknown thread is a 404, not an empty stream.
 
     async def events() -> AsyncIterator[dict[str, str]]:
+        checked = None
         async for event in threads.follow(thread, last_event_id or after):
-            if await find_user(request) != threads.user:
-                return  # Signed out meanwhile.
+            # One check covers all the messages that were read before it.
+            if event.kind == "delta" or event.result is not checked:
+                if await find_user(request) != threads.user:
+                    return  # Signed out meanwhile.
+                checked = event.result
             data = event.data | ({"thread": thread} if event.kind == "status" else {})
             yield {"id": event.id, "event": event.kind, "data": to_json(data)}
 

@@ -175,8 +175,7 @@ class _ToolCall:
                 await self.progress.report(f"Calling {tools} on the thread {thread}.")
         if result.status == "running":
             raise NotFound(f"The thread {thread!r} was deleted.")
-        result.thread = thread  # As its user names it.
-        return result
+        return replace(result, thread=thread)  # As its user names it.
 
     def _reply(self, result: "Result") -> types.CallToolResult:
         return tool_result(result, self.where(result), bool(self.threads.approvers))
