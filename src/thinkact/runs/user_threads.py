@@ -195,7 +195,7 @@ class UserThreads(UserRequests):
         # The user has no other way to take a waiting call back, since they cannot reject it.
         try:
             if self.approvers:
-                withdraw(self.journal, self.agent, name, self._decider())
+                withdraw(self.journal, name, self._decider())
         except ThreadBusy:
             raise Conflict("The run has not stopped yet. Cancel it again in a moment.") from None
         finally:

@@ -24,7 +24,7 @@ def withdrawals(thread: str, result: Result, decider: Decider) -> list[LoggedDec
     return [logged(thread, question, _WITHDRAW, decider) for question in questions]
 
 
-def withdraw(journal: Journal, agent: object, thread: str, decider: Decider) -> None:
+def withdraw(journal: Journal, thread: str, decider: Decider) -> None:
     """End a paused run as cancelled. A call that may have taken effect still has to be settled."""
     with holding(journal.locks, thread, _STOP_SECONDS):
         result = find_result(journal, thread, with_interrupts=True)
