@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+COMPILE ?= --compile-bytecode
+INSTALL := $(BIN)/uv pip install --quiet $(COMPILE) --python $(BIN)/python --constraint constraints.txt
+# It turns fsync off, which no test needs.
+NO_FSYNC := $(shell command -v eatmydata)
 TASK := Count the clients with a balance above 1000 and email the number to ivan@example.com
 PEER_VERSION := 1.7.1
 PEER := build/langchain-$(PEER_VERSION)
@@ -20,7 +23,7 @@ demo: .venv/installed
 	@cat outbox/*.eml
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(NO_FSYNC) $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
