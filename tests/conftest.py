@@ -18,6 +18,8 @@ ROOT = Path(__file__).parent.parent
 SHARED_DATA = Path(os.environ.get("THINKACT_TEST_DATA") or ROOT.parent / "shared" / "data")
 
 _OWN_CERTIFICATES = os.environ.get("SSL_CERT_FILE")
+# They run first, so that no worker is left alone with one of them at the end.
+_LONGEST = ("tests/test_install.py", "tests/tool_calls/test_kill", "tests/workers/")
 _numbers = itertools.count()
 
 
@@ -28,6 +30,10 @@ def pytest_configure():
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(ROOT)]))
     # Its threads spin for a while in each process that imports NumPy.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
 
 
 def pytest_collection_finish():

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from contextlib import suppress
@@ -24,6 +25,7 @@ from thinkact.testing import call
 pytestmark = pytest.mark.downloads
 
 ROOT = Path(__file__).parent.parent
+OWN_PACKAGES = Path(sysconfig.get_path("purelib"))
 UV = shutil.which("uv", path=Path(sys.executable).parent) or "uv"
 
 
@@ -53,14 +55,22 @@ class Environment:
     def __init__(self, folder):
         self.folder, self.command = folder, folder / "venv/bin/thinkact"
         own = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
-        # Kept apart, so that a second install at the same place finds it compiled.
-        self.place = {"cwd": folder, "env": own | {"PYTHONPYCACHEPREFIX": str(folder / "pyc")}}
+        self.place = {"cwd": folder, "env": own}
         run(UV, "venv", "--clear", "--python", sys.executable, folder / "venv")
         (folder / "clients.csv").write_text("name,balance\na,500\nb,1500\nc,2500\n")
 
     def install(self, requirement):
         pins = ("--constraint", ROOT / "constraints.txt")
         run(UV, "pip", "install", "--python", self.folder / "venv", *pins, requirement)
+        self._borrow_bytecode()
+
+    def _borrow_bytecode(self):
+        """Compiling would take most of the test. Python ignores a file that is not its source's."""
+        [packages] = self.folder.glob("venv/lib/*/site-packages")
+        for folder in {source.parent for source in packages.rglob("*.py")}:
+            compiled = OWN_PACKAGES / folder.relative_to(packages) / "__pycache__"
+            if compiled.is_dir() and not (folder / "__pycache__").exists():
+                shutil.copytree(compiled, folder / "__pycache__", copy_function=shutil.copyfile)
 
     def check_main_job(self):
         def mail(body):

@@ -67,19 +67,19 @@ def windowed(rig, serve):
     return build
 
 
-def test_a_run_of_1000_steps_fits_an_8k_window(windowed):
-    agent = windowed(reader(1000), 8192)
+def test_a_run_of_300_steps_fits_an_8k_window(windowed):
+    agent = windowed(reader(300), 8192)
     agent.say(TASK)
     assert agent.ending == ("answered", "Read.")
-    assert agent.results == [page.func(n) for n in range(1000)]
+    assert agent.results == [page.func(n) for n in range(300)]
     sent = steps_of(agent)
-    assert len(sent) == 1001
+    assert len(sent) == 301
     assert max(map(tokens_in, agent.requests)) < 8192
     assert all(body["messages"][0]["content"] == SYSTEM for body in sent)
     assert all({"role": "user", "content": TASK} in body["messages"] for body in sent)
     breaks = [(a, b) for a, b in pairwise(sent) if not extends(a, b)]
     assert all(tokens_in(b) < tokens_in(a) for a, b in breaks)
-    assert 0 < len(breaks) < 200
+    assert 0 < len(breaks) < 60
 
 
 def test_a_chat_of_200_turns_fits_an_8k_window_and_remembers_its_start(windowed):

@@ -8,6 +8,7 @@ function from the request's body to any of those.
 """
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -111,18 +112,25 @@ class Provider:
         self._mutex, self.closed = threading.Lock(), threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
+        self._serving = threading.Thread(target=self._serve, daemon=True)
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/v1"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
+        self._serving.start()
         return self
 
     def __exit__(self, error_type, *_):
         self.closed.set()
-        self._server.shutdown()
+        socket.create_connection(self._server.server_address).close()  # Wakes `_serve`.
+        self._serving.join()
         self._server.server_close()
         assert error_type or not self.rejected, self.rejected
+
+    def _serve(self):
+        # `serve_forever` polls, which is costly if done often, and slow to stop if not.
+        while not self.closed.is_set():
+            self._server.handle_request()
 
     def model(self, client="compatible", name="stand-in", **options):
         """The real client: compatible, openai, anthropic, ollama or gigachat."""

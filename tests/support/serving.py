@@ -37,10 +37,11 @@ class Scripts(Provider):
 
 
 def until(check, seconds=60):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (found := check()):
         assert time.monotonic() < deadline, "it did not happen"
-        time.sleep(0.03)
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.15)  # Each check takes time from what it waits for.
     return found
 
 

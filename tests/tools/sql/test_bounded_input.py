@@ -10,7 +10,7 @@ from thinkact import SetupError
 from thinkact.tools import sql_tools
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def low_limit(monkeypatch):
     monkeypatch.setenv("THINKACT_DATA_MB", "300")
 
@@ -18,18 +18,21 @@ def low_limit(monkeypatch):
 @pytest.mark.parametrize(
     "write", [oversized.sparse_xlsx, oversized.repeated_string_xlsx, oversized.repeated_cells_ods]
 )
-def test_a_workbook_that_unfolds_is_refused_with_the_limit_and_a_fix(write, tmp_path, files_shop):
+def test_a_workbook_that_unfolds_is_refused_with_the_limit_and_a_fix(
+    write, tmp_path, files_shop, low_limit, monkeypatch
+):
     with pytest.raises(SetupError, match=r"(limit of 300 MB|over [\d,]+ cells).*save it as CSV"):
         sql_tools(write(tmp_path))
+    monkeypatch.delenv("THINKACT_DATA_MB")  # Under the low limit, each call starts a new worker.
     assert "Alder" in sql_tools(*files_shop)[0].invoke("SELECT name FROM customers")
 
 
-def test_overlapping_merged_ranges_are_read(tmp_path):
+def test_overlapping_merged_ranges_are_read(tmp_path, low_limit):
     [run_sql] = sql_tools(oversized.merged_xlsx(tmp_path))
     assert "tea" in run_sql.invoke("SELECT DISTINCT name FROM t")
 
 
-def test_a_query_with_huge_cells_gives_a_cut_result_or_names_the_limit(sqlite_shop):
+def test_a_query_with_huge_cells_gives_a_cut_result_or_names_the_limit(sqlite_shop, low_limit):
     [run_sql] = sql_tools(*sqlite_shop)
     rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500)"
     assert len(run_sql.invoke(f"{rows} SELECT hex(zeroblob(5000000)) FROM n")) < 5000
