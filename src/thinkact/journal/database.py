@@ -47,8 +47,12 @@ class Database:
         self.path: Path | None = None
         self._is_damaged = False
         self._sqlite_writer: SqliteWriter | None = None
+        self._sql_class = Sql
         if text.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
             self.engine = postgres_engine(text)
+            from thinkact.journal.postgres_sql import PostgresSql  # It needs the extra.
+
+            self._sql_class = PostgresSql
         elif ("://" in text and not text.startswith("sqlite:///")) or text in ("", ":memory:"):
             raise SetupError(
                 f"A journal is a file path or a postgresql:// URL, not {self.label!r}."
@@ -58,7 +62,7 @@ class Database:
             self.engine = sqlite_engine(self.path)
             open_journals[self] = self.path
             self._sqlite_writer = SqliteWriter(self.engine)
-        self._snapshot = "BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        self._snapshot = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ"
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         try:
             self._check_and_migrate()
@@ -67,17 +71,18 @@ class Database:
             raise
 
     def rows(self, query: sa.Executable) -> Sequence[Any]:
-        with self.reading() as connection:
+        # One statement reads from one snapshot, so it needs no transaction.
+        with self.translating_errors(), self.engine.connect() as connection:
             return connection.execute(query).all()
 
     def scalar(self, query: sa.Executable) -> Any:
-        with self.reading() as connection:
-            return connection.scalar(query)
+        return next((row[0] for row in self.rows(query)), None)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """Read from one snapshot, so that nothing can be deleted between two queries."""
-        with self.translating_errors(), self.engine.connect() as connection:
+        # It ends in a commit, since psycopg drops its prepared statements at a rollback.
+        with self.translating_errors(), self.engine.begin() as connection:
             connection.exec_driver_sql(self._snapshot)
             yield connection
 
@@ -86,35 +91,34 @@ class Database:
         turn = self._sqlite_writer.paused() if self._sqlite_writer else nullcontext()
         with self.translating_errors(), turn, self.engine.begin() as connection:
             self._check_not_damaged()
-            if self.path:
-                self.sql(connection).rows("BEGIN IMMEDIATE")
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else "BEGIN")
             if not migrates:
                 self.require_format(connection.scalar(_STORED_FORMAT))
             yield connection
 
     def sql(self, connection: sa.Connection) -> Sql:
-        return Sql(connection.connection, is_sqlite=self.path is not None)
+        return self._sql_class(connection.connection.driver_connection)
+
+    def rows_directly(self, query: str, *values: Any) -> list[Any]:
+        """Like `rows`, but on the driver itself, which is faster. So are the next two."""
+        with self.translating_errors(), self._pooled_connection() as connection:
+            return self._sql_class(connection).rows(query, *values)
 
     @contextmanager
     def reading_directly(self) -> Iterator[Sql]:
-        """Like `reading`, but on the driver itself, which is faster. So is `writing_directly`."""
         with self.translating_errors(), self._pooled_connection() as connection:
-            sql = Sql(connection, is_sqlite=self.path is not None)
+            sql = self._sql_class(connection)
             sql.rows(self._snapshot)
             yield sql
+            connection.commit()
 
     @contextmanager
     def writing_directly(self) -> Iterator[Sql]:
         with self.translating_errors():
             self._check_not_damaged()
-            if self._sqlite_writer:
-                with self._sqlite_writer.transaction() as sql:
-                    yield sql
-            else:
-                # The pool rolls back what is not committed.
-                with self._pooled_connection() as connection:
-                    yield Sql(connection, is_sqlite=False)
-                    connection.commit()
+            writer = self._sqlite_writer
+            with writer.transaction() if writer else self._postgres_transaction() as sql:
+                yield sql
 
     def close(self) -> None:
         if self._sqlite_writer:
@@ -122,10 +126,22 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
+    def _postgres_transaction(self) -> Iterator[Sql]:
+        from thinkact.journal.postgres_sql import JoinedWrites
+
+        with self._pooled_connection() as connection:
+            sql = JoinedWrites(connection)
+            sql.rows("BEGIN")
+            yield sql
+            sql.send()
+            connection.commit()
+
+    @contextmanager
     def _pooled_connection(self) -> Iterator[Any]:
+        """The driver's own. The pool rolls back what is not committed."""
         with closing(self.engine.raw_connection()) as connection:
             try:
-                yield connection
+                yield connection.driver_connection
             except self._driver_error:
                 connection.invalidate()  # The pool has not seen the error, which may be fatal.
                 raise
@@ -141,14 +157,12 @@ class Database:
         @sa.event.listens_for(self.engine, "connect")
         def set_limit(connection: Any, _: Any) -> None:
             connection.execute(limit)
-            connection.commit()
 
         self.engine.dispose()
 
     def check_format(self) -> None:
         """Raise FormatChanged if the journal was upgraded or replaced since it was opened."""
-        with self.reading() as connection:
-            self.require_format(connection.scalar(_STORED_FORMAT))
+        self.require_format(self.scalar(_STORED_FORMAT))
 
     def require_format(self, version: str | None) -> None:
         if version is None:

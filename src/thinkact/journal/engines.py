@@ -1,7 +1,9 @@
-"""How connections to SQLite and to Postgres are made."""
+"""How connections to SQLite and to Postgres are made. On both, we send BEGIN ourselves."""
 
 import sqlite3
+import time
 from importlib.util import find_spec
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from thinkact.errors import SetupError, missing_extra
 
 BUSY_SECONDS = 30
 _CONNECTIONS = 12
+_IDLE_SECONDS = 1
 
 
 def sqlite_engine(path: Path) -> sa.Engine:
@@ -43,9 +46,32 @@ def postgres_engine(url: str) -> sa.Engine:
         ) from None
     timeout = parsed.query.get("connect_timeout", 10)
     options = {"connect_timeout": timeout, "client_encoding": "utf8"}
-    return sa.create_engine(
-        parsed, pool_size=_CONNECTIONS, max_overflow=0, pool_pre_ping=True, connect_args=options
+    engine = sa.create_engine(
+        parsed,
+        pool_size=_CONNECTIONS,
+        max_overflow=0,
+        pool_use_lifo=True,
+        isolation_level="AUTOCOMMIT",
+        connect_args=options,
     )
+    _ping_doubtful_connections(engine)
+    return engine
+
+
+def _ping_doubtful_connections(engine: sa.Engine) -> None:
+    """Replace dead connections, as `pool_pre_ping` does, but with no round trip for a busy one."""
+
+    @sa.event.listens_for(engine, "checkout")
+    def check(connection: Any, record: Any, _: Any) -> None:
+        now = time.monotonic()
+        was_idle = now - record.info.get("taken_at", now) > _IDLE_SECONDS
+        record.info["taken_at"] = now
+        try:
+            # A server that has closed the connection leaves something to read on its socket.
+            if was_idle or wait([connection], timeout=0):
+                engine.dialect.do_ping(connection)
+        except engine.dialect.loaded_dbapi.Error as error:
+            raise sa.exc.InvalidatePoolError from error
 
 
 def keeps_sessions(engine: sa.Engine) -> bool:
@@ -65,5 +91,4 @@ def keeps_sessions(engine: sa.Engine) -> bool:
 
 
 def _session_of(connection: sa.Connection) -> int:
-    with connection.begin():
-        return int(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar_one())
+    return int(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar_one())

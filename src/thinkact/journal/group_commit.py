@@ -84,7 +84,7 @@ class SqliteWriter:
 
     @contextmanager
     def _member_of(self, group: _Group) -> Iterator[Sql]:
-        sql = Sql(self._driver, is_sqlite=True)
+        sql = Sql(self._driver)
         try:
             sql.rows("SAVEPOINT member" if group.members else "BEGIN IMMEDIATE")
             yield sql

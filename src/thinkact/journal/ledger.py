@@ -107,8 +107,7 @@ class SqlLedger:
         return [entry for entry in self._read(_NOT_READS, thread) if entry.may_have_happened]
 
     def version_of_relatives(self, thread: str) -> tuple[float, ...] | None:
-        with self._database.reading_directly() as sql:
-            [version] = sql.rows(_WRITES_OF_RELATIVES, thread)
+        [version] = self._database.rows_directly(_WRITES_OF_RELATIVES, thread)
         return tuple(version) if version[0] else None
 
     def check_held(self, thread: str) -> None:
@@ -194,6 +193,9 @@ class SqlLedger:
         self, query: str, thread: str, *values: str | bytes, with_results: bool = False
     ) -> list[LedgerEntry]:
         self._writer.commit_deferred(thread)
+        # Most often there are none, and that takes no transaction to see.
+        if not self._database.rows_directly(f"{query} LIMIT 1", thread, *values):
+            return []
         with self._database.reading_directly() as sql:
             return [self._entry(sql, row, with_results) for row in sql.rows(query, thread, *values)]
 

@@ -29,9 +29,10 @@ _LOCK_ROW = (
     "UPDATE thinkact_threads SET updated = ? WHERE name = ? "
     "RETURNING id, family, generation, owner, (SELECT version_num FROM thinkact_version)"
 )
-_LOCK_ROW_AND_NOTIFY = f"{_LOCK_ROW}, {NOTIFY}"
+# The try succeeds only if nobody holds the lock, as when its connection has dropped.
+_IS_DROPPED = "CASE WHEN owner = ? THEN pg_try_advisory_xact_lock_shared(?) END"
+_LOCK_ROW_ON_POSTGRES = f"{_LOCK_ROW}, {_IS_DROPPED}, {NOTIFY}"
 _TRY_LOCK = "pg_try_advisory_lock(?)"
-_NOBODY_HOLDS = "SELECT pg_try_advisory_xact_lock_shared(?)"
 # Slower than trying the lock, but a look must not turn a run away.
 _HELD = sa.text(
     "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks "
@@ -46,6 +47,8 @@ class ThreadRow(NamedTuple):
     family: int
     generation: int
     owner: str | None
+    is_dropped: bool
+    """The caller's lease is the latest, but the lock itself is gone."""
 
 
 def locks_folder(journal: Path) -> Path:
@@ -84,7 +87,7 @@ class _FileLocks:
                 self._path(key).unlink()
         self._held.pop(key)[0].release()
 
-    def is_lost(self, key: int, sql: Sql | None = None) -> bool:
+    def is_lost(self, key: int) -> bool:
         try:
             lock, held = self._held[key]
             return not os.path.samestat(os.stat(lock.lock_file), held)  # noqa: PTH116 (faster)
@@ -126,9 +129,6 @@ class _AdvisoryLocks:
             with suppress(sa.exc.DBAPIError):
                 self._select(f"pg_advisory_unlock(?), {NOTIFY}", key, key)
 
-    def is_lost(self, key: int, sql: Sql) -> bool:
-        return bool(sql.rows(_NOBODY_HOLDS, key)[0][0])
-
     def held_among(self, keys: list[int]) -> set[int]:
         with self._engine.connect() as connection:
             return set(connection.scalars(_HELD, {"keys": keys}))
@@ -148,7 +148,6 @@ class _AdvisoryLocks:
         try:
             if self._connection is None:
                 self._connection = self._engine.connect()
-                self._connection.execution_options(isolation_level="AUTOCOMMIT")
                 # So that the server notices a holder whose machine has vanished.
                 self._connection.exec_driver_sql(
                     "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; "
@@ -222,12 +221,8 @@ class ThreadLocks:
 
     def lock_row_for(self, lease: Lease | None, sql: Sql, thread: str) -> ThreadRow:
         """Like `lock_or_create_row`, but raises LockLost if `lease` no longer holds."""
-        row = self.lock_or_create_row(sql, thread)
-        if lease and (
-            lease.is_released
-            or row.owner != lease.token
-            or self._locks.is_lost(thread_key(thread), sql)
-        ):
+        row = self.lock_row(sql, thread, lease) or self.lock_or_create_row(sql, thread)
+        if lease and (lease.is_released or row.owner != lease.token or row.is_dropped):
             lease.is_lost = lease.is_lost or not lease.is_released
             raise _lock_lost(thread)
         return row
@@ -241,17 +236,19 @@ class ThreadLocks:
         if lease and row.owner != lease.token and (lease.is_lost or not lease.is_released):
             raise _lock_lost(thread)
 
-    def lock_row(self, sql: Sql, thread: str) -> ThreadRow | None:
+    def lock_row(self, sql: Sql, thread: str, lease: Lease | None = None) -> ThreadRow | None:
         """Mark the thread as updated, which locks its row until the transaction ends."""
-        if sql.is_sqlite:
+        key, token = thread_key(thread), lease.token if lease else None
+        if isinstance(self._locks, _FileLocks):
             found = sql.rows(_LOCK_ROW, time.time(), thread)
+            found = [(*row, lease and self._locks.is_lost(key)) for row in found]
         else:
-            found = sql.rows(_LOCK_ROW_AND_NOTIFY, time.time(), thread, thread_key(thread))
+            found = sql.rows(_LOCK_ROW_ON_POSTGRES, time.time(), thread, token, key, key)
         if not found:
             return None
-        *row, version = found[0][:5]
+        row_id, family, generation, owner, version, is_dropped = found[0][:6]
         self._database.require_format(version)  # Another process may have migrated the journal.
-        return ThreadRow(*row)
+        return ThreadRow(row_id, family, generation, owner, bool(is_dropped))
 
     def lock_or_create_row(self, sql: Sql, thread: str) -> ThreadRow:
         if found := self.lock_row(sql, thread):
