@@ -94,6 +94,8 @@ class SqliteWriter:
         except BaseException:
             try:
                 sql.rows("ROLLBACK TO member" if group.members else "ROLLBACK")
+                if group.members:
+                    sql.rows("RELEASE member")  # Or a later member could roll back to this one.
             except sqlite3.Error as error:  # A full disk can undo the whole transaction.
                 group.error = error
                 self._commit(group)
@@ -105,7 +107,10 @@ class SqliteWriter:
             return
         try:
             if not group.error:
+                # Set first, so that a Ctrl-C here cannot pass for a commit with the other members.
+                group.error = sqlite3.OperationalError("its commit was interrupted")
                 self._driver.commit()
+                group.error = None
         except sqlite3.Error as error:
             group.error = error
         finally:

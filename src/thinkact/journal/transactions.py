@@ -13,7 +13,6 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
-from thinkact.errors import JournalError
 from thinkact.journal.blobs import BlobStore, NewBlobs
 from thinkact.journal.contract import Lease, lease_on
 from thinkact.journal.database import Database
@@ -127,7 +126,7 @@ class ThreadWriter:
     def _try_to_commit_deferred(self, lease: Lease) -> None:
         try:
             self._commit_deferred(lease)
-        except JournalError as error:
+        except Exception as error:
             # They stay deferred. If the run goes on, its next commit fails too, and says why.
             log.debug("Deferred writes were not saved: %s", error)
 
