@@ -13,7 +13,7 @@ from thinkact.journal.blobs import from_body
 from thinkact.journal.database import Database
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.requests import Draft
-from thinkact.journal.tables import IS_HELD, requests, threads, unescape_name
+from thinkact.journal.tables import IS_HELD, escape_name, requests, threads
 
 _IS_OPEN = requests.c.thread == threads.c.id, requests.c.outcome.is_(None)
 _HAS_WORK = sa.exists().where(*_IS_OPEN, ~IS_HELD)
@@ -24,12 +24,16 @@ _DRAFT = (
     .limit(1)
     .scalar_subquery()
 )
-_COLUMNS = threads.c.name, threads.c.updated, _HAS_WORK
-_IS_NAMED = threads.c.name.in_(sa.bindparam("names", expanding=True))
-_ROWS = sa.select(*_COLUMNS, _DRAFT).where(_IS_NAMED)
-_ROWS_AS_JSON = sa.select(
-    sa.func.json_group_array(sa.func.json_array(*_COLUMNS, sa.func.hex(_DRAFT)))
-).where(_IS_NAMED)
+# The names are one parameter, since SQLAlchemy takes longer over many than the database does.
+_POSTGRES_ROWS = sa.select(threads.c.name, threads.c.updated, _HAS_WORK, _DRAFT).where(
+    threads.c.name == sa.any_(sa.bindparam("names", type_=sa.ARRAY(sa.Text)))
+)
+_NAMES = sa.func.json_each(sa.bindparam("names")).table_valued("key", "value")
+_JSON_ROW = sa.func.json_array(_NAMES.c.key, threads.c.updated, _HAS_WORK, sa.func.hex(_DRAFT))
+# One value, since SQLite's driver waits for the GIL again at each row.
+_SQLITE_ROWS = sa.select(sa.func.json_group_array(_JSON_ROW)).select_from(
+    _NAMES.join(threads, threads.c.name == _NAMES.c.value)
+)
 
 
 @dataclass(frozen=True)
@@ -61,12 +65,8 @@ def read_versions(
 
 
 def _read_rows(database: Database, names: list[str]) -> Sequence[Any]:
-    with database.reading() as connection:
-        if not database.path:
-            return connection.execute(_ROWS, {"names": names}).all()
-        # As one value, since SQLite's driver waits for the GIL again at each row.
-        rows = json.loads(connection.execute(_ROWS_AS_JSON, {"names": names}).scalar_one())
-    return [
-        (unescape_name(name), updated, has_work, bytes.fromhex(draft))
-        for name, updated, has_work, draft in rows
-    ]
+    stored = list(map(escape_name, names))
+    if not database.path:
+        return database.rows(_POSTGRES_ROWS.params(names=stored))
+    rows = json.loads(database.scalar(_SQLITE_ROWS.params(names=json.dumps(stored))))
+    return [(names[at], updated, works, bytes.fromhex(draft)) for at, updated, works, draft in rows]

@@ -16,7 +16,7 @@ from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.notifications import thread_key
 from thinkact.journal.versions import ThreadVersion, read_versions
 
-POLL_SECONDS = 2.0
+POLL_SECONDS = 5.0
 OUTAGE_SECONDS = 30
 """How long a stream waits for a database that may be restarting."""
 RETRY_SECONDS = 0.2
