@@ -113,6 +113,14 @@ def journal_location(request, tmp_path):
     return request.getfixturevalue("postgres").new_database(copy_of=template)
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def unused_location(request, tmp_path):
+    """A place for a journal, where there is none yet."""
+    if request.param == "sqlite":
+        return str(tmp_path / "journal.db")
+    return request.getfixturevalue("postgres_url")
+
+
 @pytest.fixture
 def model():
     with Scripts() as scripts:

@@ -156,18 +156,16 @@ def open_and_write(location, barrier, thread):
         echo(journal).invoke(says("Hello"), on(thread))
 
 
-@pytest.mark.parametrize("database", ["path", "postgres_url"])
-def test_processes_can_make_one_journal_at_the_same_moment(database, request):
-    location = request.getfixturevalue(database)
+def test_processes_can_make_one_journal_at_the_same_moment(unused_location):
     barrier = CONTEXT.Barrier(4)
     with ExitStack() as stack:
         processes = [
-            stack.enter_context(started(open_and_write, location, barrier, thread))
+            stack.enter_context(started(open_and_write, unused_location, barrier, thread))
             for thread in "abcd"
         ]
         for process in processes:
             process.join()
-    with open_journal(location) as journal:
+    with open_journal(unused_location) as journal:
         assert sorted(thread.name for thread in journal.listing.recent()) == list("abcd")
 
 

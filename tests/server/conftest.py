@@ -10,6 +10,8 @@ from tests.support.serving import Hosted, Scripts
 from tests.support.smtp import MailServer
 
 CLIENTS = Path(__file__).parents[2] / "examples" / "clients.csv"
+# The first has no windows of its own, and opens a page in a third of the time.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 
 @pytest.fixture(scope="session")
@@ -55,9 +57,7 @@ def thread():
 
 @pytest.fixture(scope="module")
 def browser():
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     expect.set_options(timeout=30_000)

@@ -74,10 +74,10 @@ def test_old_threads_are_found_by_words_and_by_status(journal_location):
         assert find("thimble", "running") == (["answered"], None)
 
 
-def test_threads_of_format_1_are_found(journal_location, tmp_path):
-    with World(tmp_path, journal_location) as world:
+def test_threads_of_format_1_are_found(unused_location, tmp_path):
+    with World(tmp_path, unused_location) as world:
         world.restore()
-    with open_journal(journal_location) as journal:
+    with open_journal(unused_location) as journal:
         names = [info.name for info in journal.listing.recent(with_accepted=True)]
         results = {name: read_thread_state(journal, name).result for name in names}
         assert len({result.status for result in results.values()}) > 2
