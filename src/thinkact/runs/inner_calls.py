@@ -1,4 +1,4 @@
-"""The calls of a program that has not ended. Only the ledger has them, until it has a result."""
+"""What only the ledger has: the calls of a program that has not ended, and late results."""
 
 from typing import Any
 
@@ -13,13 +13,24 @@ def inner_entries(journal: Journal, thread: str, call_id: str) -> list[LedgerEnt
     return sorted(entries, key=lambda entry: not entry.attempts)
 
 
+def late_outcome(journal: Journal, thread: str, call_id: str) -> dict[str, Any]:
+    """What to correct in a call that has run, though its run ended without the result."""
+    for entry in journal.ledger.of_call(thread, call_id)[-1:]:
+        if entry.attempts and entry.is_finished:
+            edit = {"arguments": entry.arguments, "edited": True} if entry.is_edited else {}
+            return {"status": call_json(entry)["status"], **edit}
+    return {}
+
+
 def call_json(entry: LedgerEntry) -> dict[str, Any]:
     """As `calls_in` lists a call. The ledger does not keep a read's arguments."""
     result = next(iter(results_in(entry.result)), None)
+    # A person's word that it took effect leaves no result.
+    without_result = "success" if entry.status == "succeeded" else "pending"
     return {
         "call_id": entry.call_id,
         "tool": entry.tool,
         "arguments": entry.arguments,
-        "status": outcome_of(result) if result else "pending",
+        "status": outcome_of(result) if result else without_result,
         "result": None,
     }

@@ -51,7 +51,4 @@ def _may_have_called(entry: LedgerEntry, call_id: str) -> bool:
 
 
 def _json(entry: LedgerEntry) -> dict[str, Any]:
-    call = call_json(entry) | {"edited": entry.is_edited, "has_begun": bool(entry.attempts)}
-    # A person's word that it took effect leaves no result.
-    is_done = call["status"] == "pending" and entry.status == "succeeded"
-    return call | {"status": "success"} if is_done else call
+    return call_json(entry) | {"edited": entry.is_edited, "has_begun": bool(entry.attempts)}
