@@ -74,9 +74,12 @@ def test_the_page_adds_edits_and_deletes(team, page):
     button(page, "Save").click()
     expect(rows.last.get_by_role("alert")).to_contain_text("at most 500 characters")
     rows.last.get_by_role("textbox").fill("Revenue is in euros.")
+    new.fill("Not added yet.")
+    page.reload()
+    expect(new).to_have_value("Not added yet.")
     fits_every_screen(page, "memories")
     page.once("dialog", lambda dialog: dialog.accept())
     button(rows.first, "Delete").click()
     expect(rows).to_have_count(2)
-    button(page, "Save").click()  # The edit has outlasted the other's deletion.
+    button(page, "Save").click()  # The edit has outlasted the reload and the deletion.
     expect(rows.first.locator("span")).to_have_text("Revenue is in euros.")

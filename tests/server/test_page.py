@@ -61,7 +61,7 @@ def test_ask_watch_edit_approve_restart_fork_and_compare(page, agent_flags, mode
         slow.go_on.set()
         expect(page.get_by_role("columnheader", name="company")).to_be_visible()
         expect(page.locator(".decision")).to_contain_text("First draft")
-        expect(page.locator(".graph .current text")).to_have_text("tools")
+        expect(page.locator(".graph .current p")).to_have_text("tools")
         fits_every_screen(page, "approval")
 
         button(page, "Edit").click()

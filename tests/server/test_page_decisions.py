@@ -121,9 +121,11 @@ def test_a_button_that_comes_under_the_pointer_is_inert(page, office, model, thr
         page.clock.run_for(900)
         page.mouse.click(x, y + 40)
     expect(page.locator("[aria-busy], .settled")).to_have_count(0)
+    expect(page.locator("#ignored")).to_contain_text("Nothing was done")
     assert (recipients(office), office.get(thread)["status"]) == (["a"], "paused")
     page.clock.resume()
     approve.click()
+    expect(page.locator("#ignored")).to_be_empty()
     expect(page.locator(".prose")).to_have_text("Finished.")
     assert recipients(office) == ["a", "b"]
 

@@ -5,12 +5,15 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from langchain_core.messages import ToolMessage
 from playwright.sync_api import expect
 
 from tests.support.browser import button, fits_every_screen, refresh
 from tests.support.provider import Hangs
 from tests.support.serving import Hosted, until
+from thinkact.runs.result import Result
 from thinkact.testing import call
+from thinkact.views.render import render, transcript
 from thinkact.views.wording import STOP_REASONS, for_page
 
 LONG_NAME = "a.rather.long.name." * 4 + "@example.com"
@@ -209,6 +212,15 @@ def test_advice_for_a_terminal_is_dropped(error, shown):
 def test_a_tools_error_loses_only_advice_on_our_own_settings():
     error = "git: unknown option --frobnicate. Check --smtp and THINKACT_SMTP_PASSWORD."
     assert for_page(error, is_from_tool=True) == "git: unknown option --frobnicate."
+
+
+def test_a_note_on_the_data_is_shown_once_and_without_flags():
+    note = "Note: read as cp1251, a guess; if its letters look wrong, give --encoding."
+    artifact = {"kind": "thinkact.table", "columns": ["a"], "rows": [], "notes": [note]}
+    result = ToolMessage(f"No rows.\n{note}", tool_call_id="a", name="run_sql", artifact=artifact)
+    values = {"runs": [], "prompts": [], "style": "", "style_hash": "", "thread": "t"}
+    html = render("export", messages=transcript([result]), result=Result("t", "new"), **values)
+    assert (html.count("read as cp1251, a guess."), html.count("encoding")) == (1, 0)
 
 
 def test_every_documented_stop_reason_has_words():

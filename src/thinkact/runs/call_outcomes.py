@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 from thinkact.journal.contract import LedgerEntry
+from thinkact.journal.decision_log import DecisionLog
 from thinkact.journal.saver import Journal
 from thinkact.metadata import EDITED_ARGUMENTS, IS_PLACEHOLDER
 from thinkact.runs.progress import read_thread_state
@@ -19,6 +20,7 @@ State = Literal[
     "skipped",
     "failed",
     "rejected",
+    "withdrawn",  # by a cancel or a new message
     "unknown",
     "waiting",
     "stopped",  # the run ended before the call did
@@ -53,6 +55,7 @@ def call_outcomes(journal: Journal, thread: str, call_ids: Sequence[str]) -> dic
     reported = {message.tool_call_id: message for message in results_in(result.messages)}
     waiting = {question.value.get("call_id") for question in result.questions}
     entries = _latest_entries(journal, thread, call_ids)
+    decided = {one.call_id: one.type for one in DecisionLog(journal.database).of_thread(thread)}
     # The ledger's results are unredacted, so not for an agent with the user's own middleware.
     may_quote_ledger = bool(state and journal.threads.settings(thread))
 
@@ -66,6 +69,8 @@ def call_outcomes(journal: Journal, thread: str, call_ids: Sequence[str]) -> dic
         if not found:
             found = _state_without_result(result, entry, call_id in waiting)
             text = (result.error or "") if found in ("waiting", "stopped") else ""
+        elif found == "rejected" and decided.get(call_id) == "withdraw":
+            found = "withdrawn"
         elif IS_PLACEHOLDER.get(message):  # As when a person said that it had taken effect.
             found = "skipped" if entry and not entry.attempts else found
         elif message and found in ("done", "failed") and (may_quote_ledger or call_id in reported):

@@ -31,6 +31,8 @@ class Listing:
     queries: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     shows_pictures: bool = True
+    repeats_notes: bool = False
+    """Whether an earlier result of the run has the very same notes."""
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,10 @@ def listings_of(messages: Sequence[BaseMessage], links: Links) -> list[Listing]:
                 earlier.shows_pictures = False  # The answer shows them.
             in_run = []
         else:
-            in_run.append(links.listing(getattr(message, "tool_call_id", ""), outputs_of(message)))
-            listings.append(in_run[-1])
+            own = links.listing(getattr(message, "tool_call_id", ""), outputs_of(message))
+            own.repeats_notes = bool(own.notes) and any(own.notes == e.notes for e in in_run)
+            in_run.append(own)
+            listings.append(own)
     return listings
 
 

@@ -4,6 +4,7 @@
 import { isChanged } from "./arguments.js";
 import { editorOf, openEditor, setEditor, setTick, sumUp, tickOf } from "./batch.js";
 import { setMode } from "./card.js";
+import { hideOutdated } from "./outdated.js";
 import { partsOf } from "./settled.js";
 import { load, save } from "./storage.js";
 
@@ -16,9 +17,11 @@ const isTable = (card) => card.matches(".batch");
 const fieldsOf = (part) => [...part.querySelectorAll("textarea[data-name]")];
 const nameOf = (card) => `edits:${card.dataset.outcomes}`;
 const editsOf = (card) => load(nameOf(card)) ?? kept.get(nameOf(card)) ?? {};
+const isBeingEdited = (card, part) => (isTable(card) ? editorOf(part) : card.dataset.mode === "editing");
+const showEdit = (card, part) => hideOutdated(part, isBeingEdited(card, part) ? fieldsOf(part) : []);
 
 function read(card, part) {
-  const isEditing = isTable(card) ? editorOf(part) : card.dataset.mode === "editing";
+  const isEditing = isBeingEdited(card, part);
   const isLeftOut = isTable(card) ? !tickOf(part).checked : card.dataset.mode === "rejecting";
   if (!isEditing && !isLeftOut) return null;
   const texts = fieldsOf(part).filter(isChanged).map((field) => [field.dataset.name, field.value]);
@@ -33,6 +36,7 @@ function write(card, part, { texts, isLeftOut, reason }) {
   for (const field of fieldsOf(part)) field.value = texts?.[field.dataset.name] ?? field.value;
   if (isTable(card)) part.classList.toggle("edited", fieldsOf(part).some(isChanged));
   if (isLeftOut && reason) card.elements.reason.value = reason;
+  showEdit(card, part);
 }
 
 function store(card, parts, editOf) {
@@ -77,6 +81,7 @@ for (const name of ["input", "click"]) {
     if (!target.matches("[data-outcomes]:not([data-decided]) :is(input, textarea, [data-show], [data-do])")) return;
     const row = target.closest("tbody");
     store(target.form, row ? [row] : partsOf(target.form), read);
+    if (row || !isTable(target.form)) showEdit(target.form, row ?? target.form);
   });
 }
 
@@ -84,10 +89,11 @@ document.addEventListener("decided", ({ target: card }) => {
   store(card, partsOf(card), () => null);
   if (card.dataset.decided === "here") return;
   // What was typed here is not what ran.
-  if (!isTable(card)) return setMode(card, "deciding");
-  for (const row of partsOf(card)) {
-    setTick(row, true);
-    if (editorOf(row)) setEditor(row, null);
+  for (const part of partsOf(card)) {
+    if (isTable(card)) setTick(part, true);
+    else setMode(card, "deciding");
+    if (editorOf(part)) setEditor(part, null);
+    showEdit(card, part);
   }
 });
 

@@ -6,12 +6,15 @@ const INERT_MILLISECONDS = 600;
 // It came to the pointer, and not the pointer to it. This outlasts the slowest double click.
 const UNDER_POINTER_MILLISECONDS = 3000;
 const JITTER_PIXELS = 12;
+const IGNORED = "Nothing was done: this button had only just appeared or moved. Wait until it is bright, and press it again.";
+const NOTICE_MILLISECONDS = 5000;
 
 const holds = new Map();
 let places = new Map();
 let pointer = null;
 let pressed = null;
 let timer;
+let noticeTimer;
 
 function isUnderPointer(button) {
   const { left, right, top, bottom } = button.getBoundingClientRect();
@@ -66,6 +69,18 @@ function isAccidental(click, button) {
   return click.detail ? holds.has(button) || pressed !== button : Boolean(holds.get(button)?.isNew);
 }
 
+// It lies over the page, since a notice that took room would move the buttons again.
+function sayIgnored(button) {
+  const notice = document.getElementById("ignored");
+  clearTimeout(noticeTimer);
+  notice.textContent = button ? IGNORED : "";
+  if (!button) return;
+  const { left, top } = button.getBoundingClientRect();
+  notice.style.left = `${Math.min(left, document.body.clientWidth - notice.offsetWidth - 8) + scrollX}px`;
+  notice.style.top = `${top - notice.offsetHeight - 6 + scrollY}px`;
+  noticeTimer = setTimeout(sayIgnored, NOTICE_MILLISECONDS);
+}
+
 addEventListener("pointermove", followPointer);
 addEventListener("pointerdown", (event) => {
   followPointer(event);
@@ -78,9 +93,12 @@ addEventListener("pointerdown", (event) => {
 
 addEventListener("click", (event) => {
   const button = event.target.closest("form[data-action] button");
-  if (!button || !isAccidental(event, button)) return;
+  if (!button) return;
+  if (!isAccidental(event, button)) return sayIgnored(null);
   event.preventDefault();
   event.stopPropagation();
+  // A double click whose first half has acted needs no word.
+  if (button.matches(GUARDED) && !button.form.ariaBusy && (holds.has(button) || pressed !== button)) sayIgnored(button);
 }, true);
 
 addEventListener("keydown", (event) => {

@@ -1,47 +1,43 @@
 // Adding, editing and deleting memories.
 
-import { refreshAfterChange } from "./live.js";
-import { request } from "./requests.js";
+import { actions } from "./actions.js";
+import { isChanged } from "./arguments.js";
+import { dropDraft, saveTexts } from "./drafts.js";
+import { send } from "./requests.js";
 
-function showMode(form, mode) {
+function setMode(form, mode) {
   for (const part of form.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== mode;
-  form.querySelector(".problem").textContent = "";
-  form.querySelector(mode === "editing" ? "textarea" : "button").focus();
 }
 
-async function change(form, method) {
-  if (form.ariaBusy) return;
-  const [problem, text] = [form.querySelector(".problem"), form.elements.text.value];
-  const body = method === "DELETE" ? undefined : JSON.stringify({ text });
-  form.ariaBusy = "true";
-  problem.textContent = "";
-  try {
-    await request(form.dataset.memory, { method, body });
-    if (method === "POST" && form.elements.text.value === text) form.reset(); // Unless more was typed.
-    await refreshAfterChange();
-  } catch (error) {
-    problem.textContent = error.message;
-  } finally {
-    form.ariaBusy = null;
-  }
-}
+actions.addMemory = async (form) => {
+  const text = form.elements.text.value;
+  await send(form, JSON.stringify({ text }));
+  if (form.elements.text.value === text) form.reset();
+  else saveTexts(form); // More was typed meanwhile.
+};
 
-document.addEventListener("submit", (event) => {
-  if (!event.target.dataset.memory) return;
-  event.preventDefault();
-  change(event.target, event.target.dataset.method);
-});
+actions.changeMemory = async (form, choice) => {
+  const { value, defaultValue } = form.elements.text;
+  if (choice !== "delete") await send(form, JSON.stringify({ text: value }), "PUT");
+  else if (confirm(`Delete this memory?\n\n${defaultValue}`)) await send(form, undefined, "DELETE");
+};
 
-document.addEventListener("click", (event) => {
-  const button = event.target.closest(".memory button[value]");
-  if (!button) return;
-  const { form, value } = button;
-  if (value === "edit") showMode(form, "editing");
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches(".memory button[type=button]")) return;
+  const { form, value } = target;
   if (value === "cancel") {
     form.reset();
-    showMode(form, "reading");
+    dropDraft(form);
   }
-  if (value === "delete" && confirm(`Delete this memory?\n\n${form.elements.text.defaultValue}`)) {
-    change(form, "DELETE");
-  }
+  setMode(form, value === "edit" ? "editing" : "reading");
+  form.querySelector(".problem").textContent = "";
+  form.querySelector(value === "edit" ? "textarea" : "button").focus();
 });
+
+// drafts.js has put the text back, but into a field that is hidden.
+function openUnsavedEdits() {
+  for (const field of document.querySelectorAll("#memories textarea")) if (isChanged(field)) setMode(field.form, "editing");
+}
+
+document.addEventListener("redrawn", openUnsavedEdits);
+openUnsavedEdits();

@@ -9,14 +9,15 @@ const WORDS = {
   skipped: "Not repeated",
   failed: "Failed",
   rejected: "Rejected",
+  withdrawn: "Withdrawn",
   unknown: "Outcome not known",
   waiting: "Still waits",
   stopped: "Not done, since the run ended",
   unseen: "Not waiting just now",
   closed: "No longer waits",
 };
-const ROW_WORDS = { done: "done", skipped: "before", failed: "failed", rejected: "left out", unknown: "?" };
-const FINAL = ["done", "skipped", "failed", "rejected", "closed"];
+const ROW_WORDS = { done: "done", skipped: "before", failed: "failed", rejected: "left out", withdrawn: "not run", unknown: "?" };
+const FINAL = ["done", "skipped", "failed", "rejected", "withdrawn", "closed"];
 const MAX_DETAILS = 5;
 const outcomes = new WeakMap();
 
@@ -82,7 +83,7 @@ function show(card) {
   card.dataset.state = ["running", "failed", "unknown", "stopped", "held"].find(has) ?? all[0].state;
   const text = parts[0] === card ? describe(card, all[0]) : describeTable(card, all);
   const line = card.querySelector(".outcome");
-  const whole = card.dataset.decided === "elsewhere" ? `Decided elsewhere. ${text}` : text;
+  const whole = card.dataset.decided === "elsewhere" && !has("withdrawn") ? `Decided elsewhere. ${text}` : text;
   if (line.textContent !== whole) line.textContent = whole;
   parts.forEach((part, at) => part.querySelector(".edit")?.setAttribute("data-outcome", ROW_WORDS[all[at].state] ?? ""));
   // In a chat the steps say the rest.
