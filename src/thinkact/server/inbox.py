@@ -36,8 +36,7 @@ class Decided(BaseModel):
 
 @router.get("/inbox")
 def inbox(request: Request, threads: Threads, cursor: Cursor = None) -> Response:
-    found, next_cursor = _page_of(threads.inbox(), cursor, _THREADS_SHOWN, _INBOX_CALLS_SHOWN)
-    found = [item if item.user == threads.user else _as_seen_by_another(item) for item in found]
+    found, next_cursor = _page_of(threads, cursor, _THREADS_SHOWN, _INBOX_CALLS_SHOWN)
     groups = [(item, _links(request, threads, item), _decisions_url(item)) for item in found]
     own = threads.waiting.find(threads.journal, threads.user) if threads.approvers else []
     return render_page(
@@ -56,7 +55,7 @@ def list_waiting_calls(
     request: Request, threads: Threads, limit: Limit = 50, cursor: Cursor = None
 ) -> Json:
     """Every call that waits for your decision. The limit counts threads."""
-    found, next_cursor = _page_of(threads.inbox(), cursor, limit)
+    found, next_cursor = _page_of(threads, cursor, limit)
     calls = []
     for item in found:
         about = {"thread": item.thread, "user": item.user, "request": item.request}
@@ -112,9 +111,10 @@ def download_attachment(
 
 
 def _page_of(
-    found: list[WaitingThread], cursor: str | None, max_threads: int, max_calls: int | None = None
+    threads: UserThreads, cursor: str | None, max_threads: int, max_calls: int | None = None
 ) -> tuple[list[WaitingThread], str | None]:
-    """A page of whole threads, and the next one's cursor. That page is not empty."""
+    """A page of the Inbox in whole threads, and the cursor of the next, which is not empty."""
+    found = threads.inbox()
     older = [
         item for item in found if not cursor or _position(item.info.cursor) < _position(cursor)
     ]
@@ -124,7 +124,7 @@ def _page_of(
         calls += len(item.calls)
         if page and max_calls and calls > max_calls:
             break
-        page.append(item)
+        page.append(item if item.user == threads.user else _as_seen_by_another(item))
     return page, page[-1].info.cursor if len(page) < len(older) else None
 
 
