@@ -33,9 +33,12 @@ class InProcessDispatcher:
         try:
             while True:
                 self._announced.clear()
+                active = {name: task for name, task in active.items() if not task.done()}
+                has_room = len(active) < concurrency
                 with suppress(JournalError):
-                    for thread in await asyncio.to_thread(unclaimed_threads, worker):
-                        active = {name: task for name, task in active.items() if not task.done()}
+                    found = await asyncio.to_thread(unclaimed_threads, worker) if has_room else []
+                    active = {name: task for name, task in active.items() if not task.done()}
+                    for thread in found:
                         if thread not in active and len(active) < concurrency:
                             active[thread] = asyncio.create_task(worker.advance(thread))
                 with suppress(TimeoutError):
