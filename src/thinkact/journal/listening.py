@@ -41,7 +41,6 @@ def listen(database: Database, on_change: OnChange, stop: threading.Event) -> No
 
 
 def _receive_notifications(driver: Any, on_change: OnChange, stop: threading.Event) -> None:
-    driver.autocommit = True
     driver.execute(f"LISTEN {CHANNEL}")
     on_change(None)  # What was sent before now is lost.
     while not stop.is_set():
