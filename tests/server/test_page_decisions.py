@@ -191,6 +191,7 @@ def test_a_stop_during_a_send_does_not_hide_the_mail(page, office, model, thread
     expect(page.locator(".ended")).to_contain_text("1 call of send_email took effect all the same")
     expect(page.locator(".action .badge")).to_have_text("done")
     expect(page.locator(".decision, .settled")).to_have_count(0)
+    assert [made["status"] for made in office.get(thread)["calls"]] == ["success"]
     fits_every_screen(page, "stopped-sent")
 
 

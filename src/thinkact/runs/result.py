@@ -19,7 +19,7 @@ from thinkact.journal.contract import lease_on
 from thinkact.journal.saver import Journal
 from thinkact.limits import Usage
 from thinkact.metadata import stop_reason_of
-from thinkact.runs.inner_calls import call_json, inner_entries
+from thinkact.runs.inner_calls import call_json, inner_entries, late_outcome
 from thinkact.runs.json_values import as_json_value
 from thinkact.runs.reviewed_edits import with_reviewed_edits
 from thinkact.tool_calls.outcomes import calls_in, open_calls, results_in
@@ -139,9 +139,11 @@ def find_result(journal: Journal, thread: str, *, with_interrupts: bool = False)
     waiting_ids |= {message.tool_call_id for message in late}
     result.calls = _calls_of_run([*messages, *late], waiting_ids)
     for call in () if is_running else result.calls:
-        if call["status"] == "pending" and (
-            inner := inner_entries(journal, thread, call["call_id"])
-        ):
+        if call["status"] != "pending":
+            continue
+        if call["call_id"] not in waiting_ids:
+            call |= late_outcome(journal, thread, call["call_id"])
+        if inner := inner_entries(journal, thread, call["call_id"]):
             call["calls"] = [call_json(entry) for entry in inner]
             # They are unredacted, so not for an agent with the user's own middleware.
             if journal.threads.settings(thread).get("code"):
