@@ -163,8 +163,8 @@ def _clash(one: Upload, other: Upload) -> bool:
 def _takes_images(recipe: Recipe) -> bool:
     """The settings count too, since a server that leaves the runs to workers loads no model."""
     settings, model = recipe.settings, ModelInfo(recipe.model)
-    is_embedded = settings.model.partition(":")[0] == "local" and not settings.base_url
-    if is_embedded or not override_fields(settings.model_profile or {}).get("takes_images", True):
+    stated = override_fields(settings.model_profile or {})
+    if settings.has_embedded_model or not stated.get("takes_images", True):
         return False
     flow.run(model.ask_server())
     return model.profile.takes_images
