@@ -22,6 +22,7 @@ from thinkact.cli.options import (
     with_settings,
 )
 from thinkact.errors import DecisionError
+from thinkact.views.call_text import call_text
 
 if TYPE_CHECKING:
     from thinkact.cli.display import Display
@@ -128,7 +129,7 @@ def fork(
         effects = [entry.summary() for entry in entries if entry.was_run]
         for effect in effects:
             label = "Already done" if effect["status"] == "done" else "May have been done"
-            text = approvals.call_text(effect["tool"], effect["arguments"])
+            text = call_text(effect["tool"], effect["arguments"])
             display.write(f"{label}: {text}", "yellow")
         raise typer.Exit(_run_and_ask(runner, display, partial(runner.resume, {}), effects=effects))
 
