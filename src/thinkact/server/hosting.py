@@ -21,7 +21,7 @@ from thinkact.runs.worker import Worker
 from thinkact.server.app import create_app
 from thinkact.server.cors import checked_origin
 from thinkact.server.lifetime import Lifetime
-from thinkact.server.monitoring import measure_processes, monitoring_router, set_up_logs
+from thinkact.server.monitoring import count_run, measure_processes, monitoring_router, set_up_logs
 from thinkact.server.security import is_loopback
 from thinkact.server.supervisor import Reporter, Supervisor
 from thinkact.server.users import Users, parse_api_keys
@@ -150,6 +150,7 @@ class Hosting:
         )
         app.state.allowed_origins = self.allowed_origins
         app.include_router(monitoring_router(worker))
+        worker.on_end = count_run
         async with _open_dispatcher(worker.journal) as dispatcher:
             working, background = [], [worker.watch()]
             if self.works:
@@ -166,7 +167,7 @@ class Hosting:
 
     async def _supervise(self, journal: Journal, listener: socket.socket | None) -> None:
         lifetime, each = Lifetime(), replace(self, processes=1, port=None)
-        supervisor = Supervisor(journal, self.processes, each.run, self.drain_seconds)
+        supervisor = Supervisor(journal, self.processes, each.run, self.drain_seconds, count_run)
         app = FastAPI(openapi_url=None)
         app.include_router(monitoring_router(supervisor))
         measure_processes(supervisor.process_ids)

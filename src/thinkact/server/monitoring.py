@@ -36,7 +36,6 @@ class Monitored(Protocol):
 
     journal: Journal
     is_draining: bool
-    on_end: Callable[[str, float], None]
 
     def count_active_runs(self) -> int: ...
 
@@ -63,7 +62,7 @@ def measure_processes(process_ids: Callable[[], dict[str, int | None]]) -> None:
     _registry.register(_SeveralProcesses(process_ids))
 
 
-def _count_run(status: str, seconds: float) -> None:
+def count_run(status: str, seconds: float) -> None:
     _ended.labels(status).inc()
     _seconds.observe(seconds)
 
@@ -72,7 +71,6 @@ def monitoring_router(worker: Monitored) -> APIRouter:
     """These routes need no key, so they tell nothing of any thread."""
     router = APIRouter(tags=["operations"])
     _active.set_function(worker.count_active_runs)
-    worker.on_end = _count_run
 
     def check_journal() -> str:
         try:

@@ -141,7 +141,7 @@ class Supervisor:
     work: Callable[[Reporter], None]
     """What each process does. It is pickled."""
     drain_seconds: float
-    on_end: Callable[[str, float], None] = lambda status, seconds: None
+    on_end: Callable[[str, float], None]
     is_draining: bool = False
     _children: dict[int, _Child] = field(default_factory=dict)
 
