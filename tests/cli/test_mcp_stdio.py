@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from tests.support.command import COMMAND
+from tests.support.command import COMMAND, ForkedCommand
 from tests.support.serving import Hosted
 from thinkact.testing import call
 
@@ -85,10 +85,14 @@ class Pipes:
         return stderr
 
 
-@contextmanager
-def piped(*flags):
+def new_interpreter(*arguments):
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*COMMAND, "mcp", *flags], text=True, **streams) as process:
+    return subprocess.Popen([*COMMAND, *arguments], text=True, **streams)
+
+
+@contextmanager
+def piped(*flags, start=ForkedCommand):
+    with start("mcp", *flags) as process:
         try:
             pipes, client = Pipes(process), {"name": "test", "version": "1"}
             pipes.request(
@@ -134,7 +138,7 @@ def test_a_person_decides_in_the_client_or_at_a_terminal(model, thinkact, monkey
 def test_an_own_agent_cannot_write_to_stdout_and_can_be_resumed(model, thinkact, tmp_path):
     Path("own.py").write_text(OWN_AGENT.format(url=model.url))
     task = model.task("Pay.", call("chatter"), call("pay"), "It is paid.")
-    with piped("--agent", "own.py:agent") as pipes:
+    with piped("--agent", "own.py:agent", start=new_interpreter) as pipes:
         paused = pipes.request("tools/call", name="ask", arguments={"task": task})
         assert pipes.close().count("noise from") == 5
     line = resume_line(paused["content"][0]["text"])
@@ -159,7 +163,7 @@ def test_an_own_interrupt_is_answered_through_serve_and_structured_output_comes_
 
 def test_the_handshake_and_the_end_do_not_wait_for_the_agent_to_load(thinkact):
     Path("slow.py").write_text("import threading\nthreading.Event().wait()\n")
-    with piped("--agent", "slow.py:agent") as pipes:
+    with piped("--agent", "slow.py:agent", start=new_interpreter) as pipes:
         assert pipes.request("tools/list")["tools"][0]["name"] == "ask"
         pipes.close()
 
