@@ -120,6 +120,7 @@ def test_the_inbox_settles_an_unknown_outcome_and_rejects(
         fits_every_screen(page, "login")
         page.get_by_label("Your API key").fill("key-1")
         page.keyboard.press("Enter")
+        page.wait_for_url(f"{server.url}/inbox")
         expect(page.locator(".count")).to_have_text("2")
 
         mail_server.drops_link_after_data = True

@@ -110,3 +110,4 @@ new MutationObserver(() => holdMoved()).observe(document.body, changes);
 new ResizeObserver(() => holdMoved()).observe(document.body);
 for (const name of ["scrolledbypage", "visibilitychange"]) document.addEventListener(name, () => holdMoved({ all: true }));
 holdMoved({ all: true });
+document.documentElement.classList.add("guarded");
