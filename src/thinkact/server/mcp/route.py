@@ -46,11 +46,15 @@ class _SdkResponse(Response):
         # Host, Origin and the body's size are checked by the application's own middleware.
         server = create_server(self._get_threads, self._link_to)
         manager = StreamableHTTPSessionManager(server, stateless=True)
+        refusal = None
         try:
             async with manager.run():
                 await manager.handle_request(scope, receive, send)
         except* HTTPException as errors:  # A body that turned out too long as it was read.
-            raise errors.exceptions[0] from None
+            refusal = errors.exceptions[0]
+        # Before Python 3.11.4, what is raised inside `except*` comes out in a group.
+        if refusal:
+            raise refusal
 
     async def _get_threads(self) -> UserThreads:
         return self._threads
