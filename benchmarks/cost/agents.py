@@ -2,21 +2,24 @@
 
 import json
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cost.job import read_page
+from benchmarks.cost.job import other_tool, read_page
 
 Agent = Callable[[str], str]
 _MODEL, _KEY = "scripted", "none"
 _MOST_STEPS = 10_000
 
 
+def new_thread() -> dict[str, Any]:
+    return {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10**6}
+
+
 def _of_graph(graph: Any) -> Agent:
     def run(task: str) -> str:
-        config = {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10**6}
-        return str(graph.invoke({"messages": [("user", task)]}, config)["messages"][-1].text)
+        return str(graph.invoke({"messages": [("user", task)]}, new_thread())["messages"][-1].text)
 
     return run
 
@@ -27,20 +30,30 @@ def _chat_openai(url: str) -> Any:
     return ChatOpenAI(model=_MODEL, base_url=url, api_key=_KEY)
 
 
-def thinkact(url: str, folder: Path, model: Any = None) -> Agent:
+def thinkact_graph(
+    url: str,
+    folder: Path,
+    model: Any = None,
+    tools: Sequence[Callable[..., str]] = (read_page,),
+    window: int = 10**9,
+) -> Any:
     from thinkact import Limits, create_agent, load_model, open_journal, tool
 
-    graph = create_agent(
+    return create_agent(
         model or load_model(_MODEL, base_url=url, api_key=_KEY),
-        [tool(read_page, effect="read")],
+        [tool(function, effect="read") for function in tools],
         checkpointer=open_journal(folder / "journal.db"),
-        limits=Limits(model_calls=_MOST_STEPS, context_tokens=10**9),
+        limits=Limits(model_calls=_MOST_STEPS, context_tokens=window),
     )
-    return _of_graph(graph)
+
+
+def thinkact(url: str, folder: Path, tool_count: int = 1) -> Agent:
+    tools = [read_page, *map(other_tool, range(1, tool_count))]
+    return _of_graph(thinkact_graph(url, folder, tools=tools))
 
 
 def thinkact_chat_openai(url: str, folder: Path) -> Agent:
-    return thinkact(url, folder, _chat_openai(url))
+    return _of_graph(thinkact_graph(url, folder, _chat_openai(url)))
 
 
 def langchain(url: str, folder: Path) -> Agent:
@@ -90,7 +103,9 @@ def smolagents(url: str, folder: Path) -> Agent:
     return lambda task: str(agent.run(task))
 
 
-def bare_loop(url: str, folder: Path) -> Agent:
+def bare_loop(
+    url: str, folder: Path, read: Callable[..., str] = read_page, earlier: Sequence[Any] = ()
+) -> Agent:
     import httpx
 
     client = httpx.Client(base_url=url, trust_env=False)
@@ -98,7 +113,7 @@ def bare_loop(url: str, folder: Path) -> Agent:
     tools = [{"type": "function", "function": {"name": "read_page", "parameters": parameters}}]
 
     def run(task: str) -> str:
-        messages: list[dict[str, Any]] = [{"role": "user", "content": task}]
+        messages: list[dict[str, Any]] = [{"role": "user", "content": task}, *earlier]
         while True:
             body = {"model": _MODEL, "messages": messages, "tools": tools}
             reply = client.post("chat/completions", json=body).json()["choices"][0]["message"]
@@ -106,13 +121,13 @@ def bare_loop(url: str, folder: Path) -> Agent:
             if not reply.get("tool_calls"):
                 return str(reply["content"])
             for call in reply["tool_calls"]:
-                page = read_page(**json.loads(call["function"]["arguments"]))
+                page = read(**json.loads(call["function"]["arguments"]))
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": page})
 
     return run
 
 
-AGENTS: dict[str, tuple[str, Callable[[str, Path], Agent]]] = {
+AGENTS: dict[str, tuple[str, Callable[..., Agent]]] = {
     "thinkact": ("thinkact, with its journal", thinkact),
     "thinkact-chat-openai": ("the same, given a `ChatOpenAI`", thinkact_chat_openai),
     "langchain": ("LangChain, with `SqliteSaver`", langchain),

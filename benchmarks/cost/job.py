@@ -5,17 +5,19 @@ import json
 import random
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 ANSWER = "Done."
-_MARK = "PAGE-"
+_TASK, _MARK = "Your task: read", "PAGE-"
 
 
 def task(steps: int) -> str:
-    return f"Read {steps} pages."
+    return f"{_TASK} {steps} pages."
 
 
 def read_page(number: int) -> str:
@@ -27,18 +29,42 @@ def read_page(number: int) -> str:
     return _MARK + base64.b64encode(random.Random(number).randbytes(765)).decode()
 
 
+def other_tool(number: int) -> Callable[..., str]:
+    """A tool that is never called. Its schema is about 700 bytes, as is usual in an MCP server."""
+
+    def search(
+        query: Annotated[str, Field(description="Words that the title or the text must hold.")],
+        status: Annotated[Literal["open", "closed", "all"], Field(description="Which.")] = "open",
+        labels: Annotated[list[str] | None, Field(description="It must have them all.")] = None,
+        limit: Annotated[int, Field(description="The most to return.", ge=1, le=100)] = 20,
+    ) -> str:
+        """Search the records of one project, and return the newest, with their ids and titles."""
+        raise NotImplementedError
+
+    search.__name__ = f"search_project_{number}"
+    return search
+
+
 def _message(request: bytes) -> dict[str, Any]:
     """It counts the pages that it is sent, so an agent that drops any never gets to the end."""
-    wanted, seen = re.search(rb"Read (\d+) pages", request), request.count(_MARK.encode())
-    assert wanted
-    if seen < int(wanted[1]):
-        name, arguments = "read_page", {"number": seen}
-    elif b"final_answer" in request:
-        name, arguments = "final_answer", {"answer": ANSWER}
-    else:
+    latest = request[request.rfind(_TASK.encode()) :]
+    wanted, seen = re.search(rb"(\d+) pages", latest), latest.count(_MARK.encode())
+    if not wanted or b'"tools"' not in request:  # Such as a request for a summary.
         return {"role": "assistant", "content": ANSWER}
+    if seen < int(wanted[1]):
+        return reply_with_call(seen)
+    if b"final_answer" in request:
+        return _calling(seen, "final_answer", {"answer": ANSWER})
+    return {"role": "assistant", "content": ANSWER}
+
+
+def reply_with_call(number: int) -> dict[str, Any]:
+    return _calling(number, "read_page", {"number": number})
+
+
+def _calling(number: int, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     function = {"name": name, "arguments": json.dumps(arguments)}
-    call = {"id": f"call_{seen}", "type": "function", "function": function}
+    call = {"id": f"call_{number}", "type": "function", "function": function}
     return {"role": "assistant", "content": None, "tool_calls": [call]}
 
 

@@ -1,0 +1,69 @@
+"""The table of targets. Each function measures one row."""
+
+from collections.abc import Callable
+from functools import partial
+from statistics import mean, median
+from typing import NamedTuple
+
+from benchmarks.cost.bench import Bench, Subject, ratio
+from benchmarks.cost.long_threads import late_bare_step_ms, late_step_ms, turn_ms
+from benchmarks.cost.measuring import step_ms
+
+
+class Row(NamedTuple):
+    measure: str
+    measured: str
+    target: str
+
+
+def run_of(agent: str, steps: int) -> Subject:
+    return Subject(agent, step_ms, (agent, steps))
+
+
+def against_langchain(bench: Bench, steps: int, target: float) -> Row:
+    agents = ("thinkact", "thinkact-chat-openai", "langchain")
+    own, chat_openai, langchain = bench.compare(*(run_of(agent, steps) for agent in agents))
+    return Row(
+        f"CPU a step at {steps} steps, against LangChain with `SqliteSaver`",
+        f"{ratio(own, langchain):.2f} ({ratio(chat_openai, langchain):.2f} with `ChatOpenAI`)",
+        f"{target} with either",
+    )
+
+
+def against_agno(bench: Bench) -> Row:
+    own, agno = bench.compare(run_of("thinkact", 300), run_of("agno", 300))
+    return Row("the same at 300 steps, against Agno", f"{ratio(own, agno):.2f}", "below 1")
+
+
+def long_run(bench: Bench) -> Row:
+    """The mean step of the run, from the middle of each of its thirds."""
+    excess = []
+    for steps_before in (500, 1500, 2500):
+        own, bare = bench.compare(
+            Subject("long run", late_step_ms, (steps_before,)),
+            Subject("bare", late_bare_step_ms, (steps_before,)),
+        )
+        excess.append(median(own) - median(bare))
+    return Row("a step at 3,000 steps, over the bare loop's", f"{mean(excess):.0f} ms", "15 ms")
+
+
+def long_thread(bench: Bench) -> Row:
+    long, short = bench.compare(*(Subject(f"{n} turns", turn_ms, (n,)) for n in (1000, 100)))
+    measure = "a new turn on a thread of 1,000 turns, against one of 100"
+    return Row(measure, f"{ratio(long, short):.1f} times", "1.5 times")
+
+
+def many_tools(bench: Bench) -> Row:
+    subjects = (Subject(f"{n} tools", step_ms, ("thinkact", 10, n)) for n in (200, 20))
+    measured = f"{ratio(*bench.compare(*subjects)):.1f} times"
+    return Row("a step with 200 tools, against 20", measured, "1.3 times")
+
+
+ROWS: dict[str, Callable[[Bench], Row]] = {
+    "10-steps": partial(against_langchain, steps=10, target=1.0),
+    "300-steps": partial(against_langchain, steps=300, target=0.4),
+    "agno": against_agno,
+    "long-run": long_run,
+    "long-thread": long_thread,
+    "many-tools": many_tools,
+}
