@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -51,9 +51,11 @@ class InnerCall:
     """Whether it may do again what this program, or one that failed, has done or will do."""
 
 
-@dataclass(frozen=True)
-class RunContext:
-    """Read it with `current_context()`. Set fields for a block with `with_context(...)`."""
+class RunContext(NamedTuple):
+    """Read it with `current_context()`. Set fields for a block with `with_context(...)`.
+
+    A step copies it some twenty times, and a frozen dataclass is slow to copy.
+    """
 
     # For a whole invocation.
     invocation: Invocation | None = None
@@ -128,7 +130,7 @@ def current_user() -> str | None:
 
 @contextmanager
 def with_context(**changes: Any) -> Iterator[None]:
-    token = _current.set(replace(current_context(), **changes))
+    token = _current.set(current_context()._replace(**changes))
     try:
         yield
     finally:
