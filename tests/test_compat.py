@@ -6,10 +6,11 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, wrap_tool_call
 from langchain.chat_models import init_chat_model
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
 from langchain_core.tools import tool as langchain_tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
@@ -196,3 +197,15 @@ def test_a_configurable_model_tells_its_choices_and_builds_the_chosen_one():
     chosen = compat.configured_model(model, config)
     assert chosen.model_name == "small"
     assert compat.configurable_choices(chosen, config) is None
+
+
+def test_chat_openai_converts_each_message_by_itself():
+    model = ChatOpenAI(model="o3", api_key="none")
+    calls = [{"name": "f", "args": {}, "id": "c"}]
+    reply = {"role": "ai", "content": "", "tool_calls": calls}
+    result = {"role": "tool", "content": "1", "tool_call_id": "c"}
+    thread = convert_to_messages([("system", "Be brief."), ("user", "Hi."), reply, result])
+    apart = [compat.chat_openai_messages(model, {}, [message])[0] for message in thread]
+    assert apart == compat.chat_openai_messages(model, {}, thread)
+    assert compat.is_chat_completions_call(model, {})
+    assert not compat.is_chat_completions_call(model, {"tools": [{"type": "web_search"}]})
