@@ -15,7 +15,7 @@ from thinkact import compat, flow
 from thinkact.errors import JournalError, ThreadBusy
 from thinkact.flow import Flow
 from thinkact.invocation import Invocation
-from thinkact.journal.contract import NO_RUN, lease_on
+from thinkact.journal.contract import NO_RUN, WITHOUT_STATE, lease_on
 from thinkact.limits import Limits
 from thinkact.message_size import as_messages, check_messages
 from thinkact.text import explain
@@ -47,9 +47,8 @@ def prepare_thread(graph: Graph, config: RunnableConfig, invocation: Invocation)
     # Input at a chosen checkpoint starts a branch, and leaves the latest one as it is.
     if invocation.locks and not config.get("configurable", {}).get("checkpoint_id"):
         latest: RunnableConfig = {"configurable": {"thread_id": invocation.thread}}
-        saved = yield from flow.wait(
-            lambda: saver.get_tuple(latest), lambda: saver.aget_tuple(latest)
-        )
+        peek = {"configurable": {**latest["configurable"], WITHOUT_STATE: True}}
+        saved = yield from flow.wait(lambda: saver.get_tuple(peek), lambda: saver.aget_tuple(peek))
         lease = lease_on(invocation.locks, invocation.thread)
         if saved and lease and lease.was_awaited and compat.pending_interrupts(saved):
             raise paused_meanwhile(invocation.thread)

@@ -26,6 +26,8 @@ Status = Literal[
     "superseded",  # its outcome stayed unknown, and a person let another call take its place
 ]
 
+WITHOUT_STATE = "__thinkact_without_state"
+"""A config's key that lets `get_tuple` leave out the graph's state. Other savers ignore it."""
 NO_RUN = "-"
 """The run of a call that a new message has left behind."""
 LOCK_WAIT_SECONDS = 30.0
