@@ -23,6 +23,7 @@ from langgraph.checkpoint.base import (
 from thinkact.compat import count_tasks, is_node_task, is_state_channel
 from thinkact.journal import tables
 from thinkact.journal.blobs import from_body, to_body
+from thinkact.journal.contract import WITHOUT_STATE, lease_on
 from thinkact.journal.database import Database
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.serializer import ExactSerializer
@@ -190,6 +191,8 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
             self.writer.commit(key.thread, write)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if config["configurable"].get(WITHOUT_STATE):
+            return self._load(_Key.of(config), with_state=False)
         return self._load(_Key.of(config))
 
     def list(
@@ -219,7 +222,7 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
         metadata = ValueReader(sql, row.family, self.serde).load(from_body(row.body)[2])
         return all(metadata.get(key) == value for key, value in wanted.items())
 
-    def _load(self, key: _Key) -> CheckpointTuple | None:
+    def _load(self, key: _Key, *, with_state: bool = True) -> CheckpointTuple | None:
         self.writer.commit_deferred(key.thread)
         id_condition, ids = ("AND c.id = ?", [key.id]) if key.id else ("", [])
         with self.database.reading_directly() as sql:
@@ -233,7 +236,9 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
             parent_id, header, metadata, channels = from_body(body)
             checkpoint = values.load(header)
             checkpoint["id"] = checkpoint_id
+            channels = {k: v for k, v in channels.items() if with_state or not is_state_channel(k)}
             checkpoint["channel_values"] = {k: values.load(v) for k, v in channels.items()}
+            self._follow_loaded(key, channels, checkpoint["channel_values"])
             return CheckpointTuple(
                 config=key.config(checkpoint_id),
                 checkpoint=checkpoint,
@@ -241,6 +246,18 @@ class CheckpointSaver(BaseCheckpointSaver[int]):
                 parent_config=key.config(parent_id) if parent_id else None,
                 pending_writes=_pending_writes(values, tasks),
             )
+
+    def _follow_loaded(
+        self, key: _Key, references: dict[str, Reference], values: dict[str, Any]
+    ) -> None:
+        """Spare a run that goes on from the last put the encoding of all that it has loaded."""
+        if not lease_on(self.locks, key.thread):
+            return  # A reader's copies are never put.
+        with self._mutex:
+            last = self._last_puts.get((key.thread, key.namespace), _LastPut())
+            for name, reference in references.items():
+                if last.references.get(name) == reference:
+                    last.lists[name].follow_loaded(reference, values[name])
 
     def _drop_cache(self, thread: str) -> None:
         with self._mutex:

@@ -217,11 +217,16 @@ class ExactSerializer(JsonPlusSerializer):
             return content
 
 
+def pack_if_plain(value: Any) -> bytes | None:
+    try:
+        return ormsgpack.packb(value, option=_ONLY_PLAIN)
+    except ormsgpack.MsgpackEncodeError:
+        return None
+
+
 def _is_plain(value: Any) -> bool:
     """Whether it is JSON or bytes throughout. Packing it is the quickest way to find out."""
-    try:
-        packed = ormsgpack.packb(value, option=_ONLY_PLAIN)
-    except ormsgpack.MsgpackEncodeError:
+    if (packed := pack_if_plain(value)) is None:
         return False
     return not (any(map(packed.__contains__, _BINARY_MARKERS)) and _holds_buffer(value))
 

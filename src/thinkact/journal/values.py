@@ -41,6 +41,11 @@ class StoredList:
     seen: SeenMessages = field(default_factory=MessageSnapshot)
     levels: list[list[bytes]] = field(default_factory=lambda: [[]])
 
+    def follow_loaded(self, reference: Reference, value: Any) -> None:
+        """Watch the copies that were loaded from this list's `reference`, and not the originals."""
+        if reference[0] == _MESSAGES:
+            self.seen.messages = list(value)
+
 
 def _is_message_list(value: Any) -> bool:
     if type(value) is not list or not value:
