@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -14,6 +14,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from thinkact.incremental import SeenMessages
 from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.database import Database
+from thinkact.journal.serializer import pack_if_plain
 from thinkact.journal.tables import spans, threads
 from thinkact.journal.transactions import ThreadWriter, Transaction
 from thinkact.journal.values import Reference, StoredList, ValueReader, ValueWriter
@@ -30,6 +31,23 @@ def references_in_span(body: bytes) -> list[Reference]:
 
 
 @dataclass
+class _LastPrompt:
+    """How an invocation's last prompt was stored, so that the next encodes only what changed."""
+
+    messages: StoredList = field(default_factory=lambda: StoredList(SeenMessages()))
+    packed_options: bytes | None = None
+    options: Reference = field(default_factory=list)
+
+    def store_options(self, options: dict[str, Any], values: ValueWriter) -> Reference:
+        """They hold every tool's schema. Packing them is the quick way to see that none changed."""
+        packed = pack_if_plain(options)
+        if packed is None or packed != self.packed_options:
+            self.options = values.store(json.dumps(options, default=_schema_or_type_name))
+            self.packed_options = packed
+        return self.options
+
+
+@dataclass
 class SpanStore:
     database: Database
     writer: ThreadWriter
@@ -37,13 +55,13 @@ class SpanStore:
 
     def saver(self, thread: str) -> Callable[[Sequence[Span]], None]:
         """Make a function that saves an invocation's spans. Of a prompt it encodes what is new."""
-        last_prompts: dict[tuple[int, int], StoredList] = {}
+        last_prompts: dict[tuple[int, int], _LastPrompt] = {}
 
         def write(ended: Sequence[Span], transaction: Transaction) -> None:
             # Taken out until the commit, since a rollback would leave it ahead of the blobs.
             thread, values = transaction.thread, ValueWriter(self.serde, transaction.blobs)
             key = thread.family, thread.generation
-            last_prompt = last_prompts.pop(key, None) or StoredList(SeenMessages())
+            last_prompt = last_prompts.pop(key, None) or _LastPrompt()
             try:
                 rows = [_to_row(thread.id, span, values, last_prompt) for span in ended]
             except (TypeError, ValueError, RecursionError) as error:
@@ -78,7 +96,7 @@ class SpanStore:
 
 
 def _to_row(
-    thread: int, span: Span, values: ValueWriter, last_prompt: StoredList
+    thread: int, span: Span, values: ValueWriter, last_prompt: _LastPrompt
 ) -> dict[str, Any]:
     record = [span.kind, span.name, span.step, round(span.seconds * 1e6), span.details]
     if prompt := span.prompt:
@@ -87,8 +105,8 @@ def _to_row(
         record += [
             # LangChain gives it a new id at each step.
             values.store([message.model_copy(update={"id": None}) for message in system]),
-            values.store(prompt.messages[len(system) :], last_prompt),
-            values.store(json.dumps(_mask_secrets(prompt.options), default=_schema_or_type_name)),
+            values.store(prompt.messages[len(system) :], last_prompt.messages),
+            last_prompt.store_options(_mask_secrets(prompt.options), values),
             values.store(prompt.reply),
         ]
     return {"thread": thread, "ended": span.ended, "body": to_body(record)}
