@@ -2,16 +2,20 @@
 
 import asyncio
 import json
+import re
 import sys
 import threading
 from itertools import pairwise
 
 import pytest
 from langchain.agents.middleware import AgentMiddleware
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, HumanMessage
 
 from tests.support.modes import ainvoke, invoke, on, says
 from tests.support.provider import Provider, Says
 from thinkact import Limits, create_agent, open_journal, tool
+from thinkact.incremental import MessageSnapshot
 from thinkact.models.clients import without_sdk_retries
 from thinkact.models.info import ModelInfo
 from thinkact.testing import call
@@ -92,3 +96,51 @@ def test_chat_openai_sends_what_it_would_have_sent(options, mode):
             model.invoke(thread) if mode is invoke else asyncio.run(model.ainvoke(thread))
     assert provider.requests[0] == provider.requests[1]
     assert len(provider.requests[0]["messages"]) == 4
+
+
+def test_a_new_turn_stores_edits_and_is_safe_from_a_caller_who_changes_the_last_state(tmp_path):
+    class Editor(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            if len(request.messages) == 5:
+                request.messages[1].tool_calls[0]["args"]["number"] = 99
+            return handler(request)
+
+    with Provider([*reading(1), "Two.", "Three.", "Four."]) as provider:
+        path = tmp_path / "j.db"
+        with open_journal(path) as journal, open_journal(path) as elsewhere:
+            agent, other = (
+                create_agent(provider.model(), [page], middleware=[Editor()], checkpointer=saver)
+                for saver in (journal, elsewhere)
+            )
+            agent.invoke(says("One."), on("t"))["messages"][2].content = "spoiled"
+            last = agent.invoke(says("Two."), on("t"))["messages"][-1]
+            other.update_state(on("t"), {"messages": [last.model_copy(update={"content": "2"})]})
+            agent.invoke(says("Three."), on("t"))
+            stored = other.get_state(on("t")).values["messages"]
+    assert stored[1].tool_calls[0]["args"] == {"number": 99}
+    assert stored[2].text.startswith("secret 0")
+    assert [message.text for message in stored[4:]] == ["Two.", "2", "Three.", "Three."]
+
+
+def test_a_hidden_message_that_gets_other_content_counts_as_changed():
+    thread = [HumanMessage("Go."), AIMessage("a@example.com"), AIMessage("Done.")]
+    snapshot = MessageSnapshot(hidden=2)
+    assert (snapshot.advance(thread), snapshot.advance(thread)) == (0, 3)
+    thread[1].content = "gone"
+    assert snapshot.advance(thread) == 1
+
+
+@pytest.mark.parametrize("client", ["compatible", "openai"])
+def test_a_models_own_callbacks_change_no_request_and_see_every_message(client, mode):
+    class Counter(BaseCallbackHandler):
+        def on_chat_model_start(self, serialized, messages, **_):
+            counts.append(len(messages[0]))
+
+    counts, sent = [], []
+    for callbacks in (None, [Counter()]):
+        with Provider(reading(2)) as provider:
+            model = provider.model(client).model_copy(update={"callbacks": callbacks})
+            mode(create_agent(model, [page]), says("Read."), on("t"))
+        sent.append(re.sub(r'id": "\w+"', "", json.dumps(provider.requests, sort_keys=True)))
+    assert sent[0] == sent[1]
+    assert counts == [2, 4, 6]

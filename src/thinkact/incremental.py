@@ -43,11 +43,14 @@ class SeenMessages:
 class MessageSnapshot(SeenMessages):
     """Also compares fields, since nodes and middleware often change a thread's messages."""
 
+    hidden: int = 0
+    """Among so many at the start, a reply's or a result's nested metadata is not compared."""
     _fields: list[dict[str, Any]] = field(default_factory=list)
 
     def advance(self, messages: Sequence[BaseMessage]) -> int:
         kept = super().advance(messages)
-        self._fields[kept:] = [_copy_containers(vars(message)) for message in messages[kept:]]
+        self._fields[kept:] = map(_copy_hidden, map(_FIELDS, messages[kept : self.hidden]))
+        self._fields += map(_copy_containers, map(_FIELDS, messages[len(self._fields) :]))
         return kept
 
     def _count_unchanged(self, messages: Sequence[BaseMessage]) -> int:
@@ -59,11 +62,19 @@ class MessageSnapshot(SeenMessages):
 
 
 def _copy_containers(value: Any) -> Any:
-    if type(value) in _EMPTY and not value:
+    """Copy a dict or a list, and those in it."""
+    if not value:
         return _EMPTY[type(value)]  # Less memory to read at message comparison.
-    if type(value) is dict:
-        return {key: _copy_containers(item) for key, item in value.items()}
-    return [_copy_containers(item) for item in value] if type(value) is list else value
+    copy = value.copy()
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        if type(item) in _EMPTY:
+            copy[key] = _copy_containers(item)
+    return copy
+
+
+def _copy_hidden(fields: dict[str, Any]) -> Any:
+    is_text = fields["type"] in ("ai", "tool") and type(fields["content"]) is str
+    return fields.copy() if is_text else _copy_containers(fields)
 
 
 class StepCache:

@@ -81,7 +81,7 @@ class VisibleMessages:
 
     def follow(self, thread: Sequence[BaseMessage]) -> None:
         known = len(self._thread.messages)
-        known = known if self._thread.advance(thread) == known else 0
+        known = known if known and self._thread.advance(thread) == known else 0
         self.stored_view = View.latest(thread[known:]) or (self.stored_view if known else View())
         if known and self.view == self.stored_view:
             self._add(thread[known:])
@@ -91,6 +91,8 @@ class VisibleMessages:
     def change_to(self, view: View, thread: Sequence[BaseMessage]) -> None:
         self.view, self.messages, self.tokens, self.is_partial = view, [], 0, view != View()
         self.cache, self.has_system_message = StepCache(), False
+        self._thread = MessageSnapshot(hidden=position(thread, view.starts_at))
+        self._thread.advance(thread)
         self._add(view.apply(thread))
 
     def _add(self, new: Sequence[BaseMessage]) -> None:

@@ -56,8 +56,7 @@ class FitContextWindow(Middleware):
         model, messages = cast(ToolCallingModel, request.model), request.messages
         yield from model.info.ask_server()
         schemas = map(schema_of, self._all_tools(request))
-        functions = (schema.as_function() for schema in schemas if schema)
-        fixed = prompt_tokens(_system(request), functions)
+        fixed = prompt_tokens(_system(request)) + sum(schema.tokens for schema in schemas if schema)
         last_reply = next((m for m in reversed(messages) if isinstance(m, AIMessage)), None)
         budget = _prompt_budget(self.limits.context_tokens or model.info.window)
         budget /= TOKEN_SCALE.get(last_reply) or 1

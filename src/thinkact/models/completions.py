@@ -9,7 +9,7 @@ import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -20,6 +20,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, SecretStr
 from pydantic_core import to_json
 
+from thinkact import flow
+from thinkact.flow import Flow
+from thinkact.models.converting import converted_once
 from thinkact.models.openai_format import ErrorResponse, ReplyBuilder, to_openai_message
 from thinkact.models.profiles import REQUEST_SECONDS
 
@@ -34,6 +37,10 @@ def _url_below(base_url: str, path: str) -> httpx2.URL:
     url = httpx2.URL(base_url)
     start = url.raw_path.decode().partition("?")[0].rstrip("/").removesuffix(path)
     return url.copy_with(path=start + path)
+
+
+def _to_openai_messages(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
+    return list(map(to_openai_message, messages))
 
 
 class ChatCompletions(BaseChatModel):
@@ -64,7 +71,7 @@ class ChatCompletions(BaseChatModel):
     def request_body(self, messages: list[BaseMessage], **kwargs: Any) -> dict[str, Any]:
         body = {
             "model": self.model_name,
-            "messages": [to_openai_message(message) for message in messages],
+            "messages": converted_once(ChatCompletions, _to_openai_messages, messages),
             **self.options,
             **kwargs.pop("extra_body", {}),
             **kwargs,
@@ -134,6 +141,14 @@ class ChatCompletions(BaseChatModel):
                 clients.pop(closed, None)
             clients[loop] = httpx2.AsyncClient(**self._client_options())
         return clients[loop]
+
+    def send(self, messages: list[BaseMessage], **options: Any) -> Flow[AIMessage]:
+        """Make one request, without LangChain's callbacks, cache and passes over the messages."""
+        result = yield from flow.wait(
+            lambda: self._generate(messages, **options),
+            lambda: self._agenerate(messages, **options),
+        )
+        return cast(AIMessage, result.generations[0].message)
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any

@@ -19,10 +19,15 @@ def given_addresses(messages: Sequence[BaseMessage]) -> list[str]:
     found: list[str] = []
     arguments: dict[str | None, Any] = {}
     for message in messages:
+        recorded = GIVEN_ADDRESSES.get(message)
         if isinstance(message, AIMessage):
-            arguments |= {call["id"]: call["args"] for call in message.tool_calls}
-        if (recorded := GIVEN_ADDRESSES.get(message)) is not None or isinstance(message, AIMessage):
+            for call in message.tool_calls:
+                arguments[call["id"]] = call["args"]
             found += recorded or ()
+        elif recorded is not None:
+            found += recorded
+        elif type(message.content) is str and "@" not in message.content:
+            continue  # Far quicker than the pattern, and a whole thread may pass here.
         elif isinstance(message, ToolMessage) and message.status == "error":
             # An error often quotes the call.
             quoted = _ADDRESS.findall(str(arguments.get(message.tool_call_id)))

@@ -41,8 +41,10 @@ def fit_attachments(
         return text_block(PROMPTS["image_left_out" if is_image else "file_left_out"])
 
     fitted = list(messages)
-    for position, message in reversed(list(enumerate(messages))):
-        if isinstance(message.content, list) and message.type != "ai" and attached_blocks(message):
+    with_blocks = [n for n, message in enumerate(messages) if type(message.content) is not str]
+    for position in reversed(with_blocks):
+        message = messages[position]
+        if message.type != "ai" and attached_blocks(message):
             blocks = [fit(block) for block in reversed(message.content)][::-1]
             content = blocks if any(map(is_attachment, blocks)) else text_of(blocks)
             fitted[position] = message.model_copy(update={"content": content})

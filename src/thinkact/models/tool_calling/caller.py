@@ -29,6 +29,7 @@ from thinkact.models.info import ModelInfo
 from thinkact.models.profiles import FINISH_REASON_BY_ERROR, ModelProfile
 from thinkact.models.provider_errors import with_class_of
 from thinkact.models.tokens import Charge, Meter, billed, message_tokens, prompt_tokens
+from thinkact.models.tool_calling import sending
 from thinkact.models.tool_calling.attachments import fit_attachments
 from thinkact.models.tool_calling.history import fit_history, fit_options
 from thinkact.models.tool_calling.replies import (
@@ -160,27 +161,18 @@ class ModelCaller:
         visible: Callable[[str], Visible],
         options: dict[str, Any],
     ) -> Flow[AIMessage]:
-        # The caller's callbacks see the wrapper's checked reply, not each raw try.
-        # On the model, since a bound one would merge a config that it is given with the caller's.
-        model = model.with_config(callbacks=[])
         self.shown, profile = Visible(), self.info.profile
         # With streaming=True, invoke() would close cut-off arguments and hide that it did.
         always_streams = getattr(self.model, "streaming", None) is True
         is_streamed = always_streams or (self.emit and self._may_stream)
         # The engine serves one request at a time, and only a stream can be dropped on a cancel.
         if not is_streamed and not profile.is_embedded:
-            whole: AIMessage = yield from flow.wait(
-                lambda: model.invoke(messages, **options),
-                lambda: model.ainvoke(messages, **options),
-            )
+            whole = yield from sending.invoke(model, messages, options)
             # Ollama's client streams here too, and returns as much as it got.
             if profile.invoke_streams and not finish_reason(whole):
                 raise IncompleteStreamError
             return whole
-        source = Source(
-            lambda: model.stream(messages, **options),
-            lambda: model.astream(messages, **options),
-        )
+        source = sending.stream(model, messages, options)
         chunks, text, is_in_thought = [], "", profile.starts_in_thought
         try:
             while (chunk := (yield from source.next())) is not Source.END:

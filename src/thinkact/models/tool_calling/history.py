@@ -29,7 +29,8 @@ def fit_history(messages: list[BaseMessage], profile: ModelProfile) -> list[Base
         messages = _one_system_message(messages, as_user=not profile.takes_system_messages)
     if profile.needs_one_call_per_message:
         messages = list(_one_call_per_message(messages))
-    if any(_must_become_text(message, profile) for message in messages):
+    with_blocks = (message for message in messages if type(message.content) is not str)
+    if any(_must_become_text(message, profile) for message in with_blocks):
         messages = list(_text_results(messages, profile))
     if profile.needs_json_results:
         messages = _json_results(messages)

@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal, get_args
 
-from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
@@ -34,6 +33,7 @@ from thinkact.models.tool_calling.guided import loop as guided
 from thinkact.models.tool_calling.guided.attachments import with_files_apart
 from thinkact.models.tool_calling.replies import PROMPTS, BadReply, ModelInput
 from thinkact.models.tool_calling.schemas import schema_of
+from thinkact.models.tool_calling.sending import has_cache
 from thinkact.text import sendable
 
 Protocol = Literal["auto", "native", "json", "guided", "text"]
@@ -166,8 +166,7 @@ class ToolCallingModel(BaseChatModel):
         )
         context = current_context()
         # A model's `stream` does not look in its cache.
-        is_cached = get_llm_cache() is not None if inner.cache is None else inner.cache is not False
-        on_chunk = emit if is_streamed and run_manager and not is_cached else None
+        on_chunk = emit if is_streamed and run_manager and not has_cache(inner) else None
         meter, may_retry = context.meter or Meter(), self.clients.allows_retries
         caller = ModelCaller(inner, self.info, meter, context, on_chunk, may_retry)
         message = normalize((yield from self._ask_until_valid(inputs, caller)), inputs)

@@ -109,13 +109,14 @@ def _tools(inputs: ModelInput, profile: ModelProfile) -> list[Any]:
     for tool in inputs.tools:
         given = schema_of(tool)
         schema = given and _sendable_schema(given, profile)
-        is_as_given = schema == given and profile.tool_schemas == "as_given"
+        is_as_given = profile.tool_schemas == "as_given" and schema == given
         tools.append(schema.as_function() if schema and not is_as_given else tool)
     return tools
 
 
 def _sendable_schema(schema: ToolSchema, profile: ModelProfile) -> ToolSchema:
-    schema = replace(schema, name=sendable_name(schema.name))
+    if (name := sendable_name(schema.name)) != schema.name:
+        schema = replace(schema, name=name)
     if not profile.takes_schema_bounds:
         schema = replace(schema, parameters=plain_schemas.without_bounds(schema.parameters))
     return plain_schemas.for_ollama(schema) if profile.tool_schemas == "ollama" else schema

@@ -17,6 +17,7 @@ from langchain_core.utils.json_schema import dereference_refs
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from thinkact.models.tokens import text_tokens
 from thinkact.text import one_line, suggest
 
 _WRAPPER_KEYS = ("arguments", "args", "parameters", "properties", "input", "kwargs")
@@ -41,9 +42,13 @@ class ToolSchema:
         return list(self.parameters.get("required", []))
 
     def as_function(self, parameters: dict[str, Any] | None = None) -> dict[str, Any]:
-        heading = {"name": self.name, "description": self.description}
-        function = {**heading, "parameters": parameters or self.parameters}
+        parameters = parameters or self.parameters
+        function = {"name": self.name, "description": self.description, "parameters": parameters}
         return {"type": "function", "function": function}
+
+    @cached_property
+    def tokens(self) -> int:
+        return text_tokens(json.dumps(self.as_function(), ensure_ascii=False))
 
     def signature(self) -> str:
         parts = (
@@ -195,15 +200,16 @@ def type_name(schema: Any) -> str:
     return declared if isinstance(declared, str) else " | ".join(declared)
 
 
-_schemas: dict[tuple[int, str], tuple[BaseTool, ToolSchema]] = {}
+_schemas: dict[int, tuple[BaseTool, str, ToolSchema]] = {}
+"""By the tool's id, with the description that it had."""
 
 
 def schema_of(tool: Any) -> ToolSchema | None:
     """The tool's schema, or None if the provider runs the tool itself, like its web search."""
     # Tools are not hashable, and deriving a schema takes longer than the rest of a step.
-    key = (id(tool), tool.description) if isinstance(tool, BaseTool) else None
-    if key and (cached := _schemas.get(key)):
-        return cached[1]
+    if (cached := _schemas.get(id(tool))) and cached[1] == tool.description:
+        return cached[2]
+    description = tool.description if isinstance(tool, BaseTool) else None
     if isinstance(tool, dict) and tool.get("type") not in (None, "function", "object"):
         return None
     function = convert_to_openai_tool(tool).get("function")
@@ -215,8 +221,8 @@ def schema_of(tool: Any) -> ToolSchema | None:
         with suppress(KeyError, ValueError):
             parameters = {k: v for k, v in dereference_refs(parameters).items() if k != "$defs"}
     schema = ToolSchema(function["name"], function.get("description", ""), parameters)
-    if key:
+    if description is not None:
         if len(_schemas) >= _MAX_CACHED_TOOLS:
             _schemas.clear()
-        _schemas[key] = (tool, schema)
+        _schemas[id(tool)] = (tool, description, schema)
     return schema
