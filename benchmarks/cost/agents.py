@@ -47,13 +47,13 @@ def thinkact_graph(
     )
 
 
-def thinkact(url: str, folder: Path, tool_count: int = 1) -> Agent:
+def thinkact(url: str, folder: Path, tool_count: int = 1, model: Any = None) -> Agent:
     tools = [read_page, *map(other_tool, range(1, tool_count))]
-    return _of_graph(thinkact_graph(url, folder, tools=tools))
+    return _of_graph(thinkact_graph(url, folder, model, tools))
 
 
-def thinkact_chat_openai(url: str, folder: Path) -> Agent:
-    return _of_graph(thinkact_graph(url, folder, _chat_openai(url)))
+def thinkact_chat_openai(url: str, folder: Path, tool_count: int = 1) -> Agent:
+    return thinkact(url, folder, tool_count, _chat_openai(url))
 
 
 def langchain(url: str, folder: Path) -> Agent:

@@ -54,8 +54,11 @@ def long_thread(bench: Bench) -> Row:
 
 
 def many_tools(bench: Bench) -> Row:
-    subjects = (Subject(f"{n} tools", step_ms, ("thinkact", 10, n)) for n in (200, 20))
-    measured = f"{ratio(*bench.compare(*subjects)):.1f} times"
+    own, chat_openai = (
+        ratio(*bench.compare(*(Subject(agent, step_ms, (agent, 10, n)) for n in (200, 20))))
+        for agent in ("thinkact", "thinkact-chat-openai")
+    )
+    measured = f"{own:.1f} times ({chat_openai:.1f} with `ChatOpenAI`)"
     return Row("a step with 200 tools, against 20", measured, "1.3 times")
 
 
