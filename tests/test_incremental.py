@@ -11,10 +11,11 @@ import pytest
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage
+from pydantic import BaseModel
 
 from tests.support.modes import ainvoke, invoke, on, says
 from tests.support.provider import Provider, Says
-from thinkact import Limits, create_agent, open_journal, tool
+from thinkact import Limits, create_agent, open_journal, tool, wrap_model
 from thinkact.incremental import MessageSnapshot
 from thinkact.models.clients import without_sdk_retries
 from thinkact.models.info import ModelInfo
@@ -144,3 +145,20 @@ def test_a_models_own_callbacks_change_no_request_and_see_every_message(client, 
         sent.append(re.sub(r'id": "\w+"', "", json.dumps(provider.requests, sort_keys=True)))
     assert sent[0] == sent[1]
     assert counts == [2, 4, 6]
+
+
+@pytest.mark.parametrize("settings", [{}, {"strict": True}])
+def test_chat_openai_is_sent_the_schemas_that_it_would_derive(settings):
+    class Folder(BaseModel):
+        title: str = "Inbox"
+        folders: list["Folder"] = []
+
+    @tool(effect="read")
+    def count(folder: Folder, limit: int | None = None) -> int:
+        """Count the mail."""
+
+    with Provider([Says("A")] * 2) as provider:
+        theirs = provider.model("openai")
+        for model in (wrap_model(theirs), theirs):
+            model.bind_tools([page, count], **settings).invoke("Hi.")
+    assert provider.requests[0]["tools"] == provider.requests[1]["tools"]

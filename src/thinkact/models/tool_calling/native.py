@@ -13,7 +13,9 @@ from langchain_core.messages import (
     merge_message_runs,
 )
 from langchain_core.messages.tool import ToolCall, tool_call
+from langchain_core.tools import BaseTool
 
+from thinkact.compat import is_chat_openai
 from thinkact.flow import Flow
 from thinkact.metadata import DROPS_EARLIER_THOUGHTS, THOUGHT, WRITTEN_BY
 from thinkact.models.failures import ModelFailure
@@ -44,6 +46,7 @@ from thinkact.models.tool_calling.stray_calls import (
 )
 
 _HELD_TAGS = (*CALL_TAGS, *(closing for _, closing in THOUGHT_TAGS))
+_STRICT_OPTIONS = {"strict", "response_format"}
 
 
 def ask_model(inputs: ModelInput, caller: ModelCaller) -> Flow[AIMessage]:
@@ -73,7 +76,8 @@ def _ask(inputs: ModelInput, caller: ModelCaller) -> Flow[AIMessage]:
     profile, messages = caller.info.profile, inputs.messages_to_send
     if inputs.tools and not inputs.with_thoughts:
         messages = _with_instruction(messages, PROMPTS["no_thoughts"])
-    tools, tool_choice, options = _tools(inputs, profile), inputs.tool_choice, dict(inputs.options)
+    tools = _tools(inputs, profile, caller.model)
+    tool_choice, options = inputs.tool_choice, dict(inputs.options)
     if isinstance(tool_choice, str):
         tool_choice = sendable_name(tool_choice)
     if profile.tool_schemas == "gigachat":
@@ -103,15 +107,23 @@ def _through_responses_api(model: Any) -> Any:
     return model.responses_model() if hasattr(model, "responses_model") else model
 
 
-def _tools(inputs: ModelInput, profile: ModelProfile) -> list[Any]:
+def _tools(inputs: ModelInput, profile: ModelProfile, model: Any) -> list[Any]:
     """Each tool as it was given, unless the client or the server needs another form."""
+    # ChatOpenAI would derive the same schemas at every step, unless it makes them strict.
+    derives_same = is_chat_openai(model) and not inputs.options.keys() & _STRICT_OPTIONS
     tools = []
     for tool in inputs.tools:
         given = schema_of(tool)
         schema = given and _sendable_schema(given, profile)
         is_as_given = profile.tool_schemas == "as_given" and schema == given
+        is_as_given = is_as_given and not (derives_same and _is_only_a_schema(tool))
         tools.append(schema.as_function() if schema and not is_as_given else tool)
     return tools
+
+
+def _is_only_a_schema(tool: Any) -> bool:
+    """Whether its schema is fixed, and it has no options for a provider beside that."""
+    return isinstance(tool, BaseTool) and isinstance(tool.args_schema, type) and not tool.extras
 
 
 def _sendable_schema(schema: ToolSchema, profile: ModelProfile) -> ToolSchema:

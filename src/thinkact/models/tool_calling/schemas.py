@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from jsonschema import Draft202012Validator
@@ -22,6 +23,7 @@ from thinkact.text import one_line, suggest
 
 _WRAPPER_KEYS = ("arguments", "args", "parameters", "properties", "input", "kwargs")
 _MAX_CACHED_TOOLS = 1024
+_SOURCE = attrgetter("name", "description", "args_schema")
 # A reference to another document, which is never fetched, or another dialect of JSON Schema or of
 # regular expressions. The tool then checks its arguments for itself.
 _UNCHECKABLE = (Unresolvable, UnknownType, re.error, AttributeError, TypeError)
@@ -200,16 +202,16 @@ def type_name(schema: Any) -> str:
     return declared if isinstance(declared, str) else " | ".join(declared)
 
 
-_schemas: dict[int, tuple[BaseTool, str, ToolSchema]] = {}
-"""By the tool's id, with the description that it had."""
+_schemas: dict[int, tuple[BaseTool, tuple[Any, ...], ToolSchema]] = {}
+"""By the tool's id, with what the schema was made from."""
 
 
 def schema_of(tool: Any) -> ToolSchema | None:
     """The tool's schema, or None if the provider runs the tool itself, like its web search."""
     # Tools are not hashable, and deriving a schema takes longer than the rest of a step.
-    if (cached := _schemas.get(id(tool))) and cached[1] == tool.description:
+    if (cached := _schemas.get(id(tool))) and cached[1] == _SOURCE(tool):
         return cached[2]
-    description = tool.description if isinstance(tool, BaseTool) else None
+    source = _SOURCE(tool) if isinstance(tool, BaseTool) else None
     if isinstance(tool, dict) and tool.get("type") not in (None, "function", "object"):
         return None
     function = convert_to_openai_tool(tool).get("function")
@@ -221,8 +223,8 @@ def schema_of(tool: Any) -> ToolSchema | None:
         with suppress(KeyError, ValueError):
             parameters = {k: v for k, v in dereference_refs(parameters).items() if k != "$defs"}
     schema = ToolSchema(function["name"], function.get("description", ""), parameters)
-    if description is not None:
+    if source:
         if len(_schemas) >= _MAX_CACHED_TOOLS:
             _schemas.clear()
-        _schemas[id(tool)] = (tool, description, schema)
+        _schemas[id(tool)] = (tool, source, schema)
     return schema
