@@ -6,6 +6,7 @@ or else within 0.1 s. The journal never holds a run's write without those before
 """
 
 import logging
+import sys
 import threading
 import time
 import weakref
@@ -67,7 +68,8 @@ class ThreadWriter:
     def defer(self, thread: str, write: Write, key: Hashable = None) -> None:
         """Have `write` join the run's next transaction. Outside a run it is committed now."""
         lease = self._locks.lease_for(thread)
-        if lease is None or lease.is_released or lease.is_lost:
+        # As Python exits, starting the timer's thread would wait for ever.
+        if lease is None or lease.is_released or lease.is_lost or sys.is_finalizing():
             self.commit(thread, write)
             return
         run = self._run_of(lease)
