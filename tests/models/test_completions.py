@@ -1,5 +1,6 @@
 """Our client for OpenAI-compatible servers, and reasoning that must go back as it came."""
 
+import asyncio
 import json
 
 import pytest
@@ -106,3 +107,21 @@ def test_a_stream_ends_at_done(content_type):
     body = f"data: {event}\n\ndata: [DONE]\n\ndata: rubbish\n\n"
     with Provider([Verbatim(body, content_type=content_type)]) as provider:
         assert "".join(chunk.text for chunk in provider.model().stream("Hello.")) == "Hi."
+
+
+def test_async_streams_share_a_connection(monkeypatch):
+    clients = set()
+
+    def note_client(handler, *_):
+        clients.add(handler.client_address)
+
+    monkeypatch.setattr("tests.support.provider._Handler.protocol_version", "HTTP/1.1")
+    monkeypatch.setattr("tests.support.provider._Handler.log_message", note_client)
+    monkeypatch.setattr("thinkact.models.completions._END_SECONDS", 60)
+
+    async def ask_twice(model):
+        return ["".join([chunk.text async for chunk in model.astream("Hi.")]) for _ in range(2)]
+
+    with Provider(["One.", "Two."]) as provider:
+        assert asyncio.run(ask_twice(provider.model())) == ["One.", "Two."]
+    assert len(clients) == 1

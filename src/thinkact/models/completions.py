@@ -28,6 +28,7 @@ from thinkact.models.profiles import REQUEST_SECONDS
 
 _PATH = "/chat/completions"
 _END = "[DONE]"
+_END_SECONDS = 0.1
 # The Responses API has other names for these, which ChatOpenAI knows.
 _RESPONSES_OPTIONS = ("max_tokens", "max_completion_tokens", "reasoning_effort", "verbosity")
 
@@ -190,12 +191,22 @@ class ChatCompletions(BaseChatModel):
                 await response.aread()
                 for chunk in _body_chunks(response, reply):
                     yield chunk
-            async for event in _events(response):
+            events = aiter(_events(response))
+            async for event in events:
                 if event.data.startswith(_END):
+                    await _read_to_end(events)
                     break
                 if event.data:
                     yield ChatGenerationChunk(message=reply.add(event.json()))
         yield ChatGenerationChunk(message=reply.last_chunk())
+
+
+async def _read_to_end(events: AsyncIterator[Any]) -> None:
+    """Only then can the connection be used again. A server that is slow to end loses it."""
+    with suppress(TimeoutError, httpx2.HTTPError):
+        async with asyncio.timeout(_END_SECONDS):
+            async for _ in events:
+                pass
 
 
 def _may_be_unstreamed(response: httpx2.Response) -> bool:
