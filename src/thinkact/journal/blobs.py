@@ -14,6 +14,8 @@ from thinkact.journal.tables import blobs
 
 DIGEST_SIZE = 16
 _BATCH = 2000
+_ROUND_TRIP_BYTES = 8000
+"""To compress and send so many costs about as much as to ask Postgres whether it has them."""
 # Primes the compressor, since rows are too short to teach it. Part of the format: never edit it.
 _COMMON_WORDS = (
     b"reasoning_content written_by finish_reason model_provider model_name cache_read "
@@ -73,7 +75,9 @@ class BlobStore:
 
     def save(self, new: NewBlobs) -> None:
         """Most of them are often there already, and are not compressed again."""
-        stored = {digest for (digest,) in self._on_digests("SELECT digest", new)}
+        is_worth_asking = self._sql.is_sqlite or sum(map(len, new.values())) > _ROUND_TRIP_BYTES
+        found = self._on_digests("SELECT digest", new) if is_worth_asking else []
+        stored = {digest for (digest,) in found}
         rows = [
             {"family": self._family, "digest": digest, "body": compress(new[digest])}
             # In one order, or two forks that store the same messages could deadlock.
