@@ -32,6 +32,10 @@ def cpu_seconds(pid):
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
+def server_and_worker(flags, worker_flags=()):
+    return together(Hosted("serve", "--no-worker", *flags), Hosted("worker", *flags, *worker_flags))
+
+
 def peak_megabytes(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
 
@@ -48,8 +52,7 @@ def load(runs, postgres):
 
     with Provider(reply) as model:
         flags = ["--journal", postgres.new_database(), "--model", "m", "--base-url", model.url]
-        hosted = Hosted("serve", "--no-worker", *flags), Hosted("worker", *flags)
-        with together(*hosted) as (server, worker), ThreadPoolExecutor(8) as clients:
+        with server_and_worker(flags) as (server, worker), ThreadPoolExecutor(8) as clients:
             server.ask("warm", "Warm up.")
             calls.clear()
             pids = [worker.process.pid, postgres.pid, server.process.pid]

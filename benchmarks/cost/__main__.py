@@ -46,7 +46,8 @@ def main() -> None:
         if given.agents:
             print(peers_table(bench, given.agents, given.steps))
         if given.rows:
-            rows = [ROWS[name](bench) for name in given.rows]
+            found = [ROWS[name](bench) for name in given.rows]
+            rows = [row for one in found for row in (one if isinstance(one, list) else [one])]
             print(markdown(["Measure", "Measured", "Target"], rows))
 
 

@@ -37,11 +37,11 @@ class Bench:
     def compare(self, *subjects: Subject) -> list[Samples]:
         """Each subject's samples. They are taken anew unless all of them are known."""
         if not self._samples.keys() >= set(subjects):
-            rounds = [[self._sample(subject) for subject in subjects] for _ in range(self.rounds)]
+            rounds = [[self.sample(subject) for subject in subjects] for _ in range(self.rounds)]
             self._samples.update(zip(subjects, map(list, zip(*rounds, strict=True)), strict=True))
         return [self._samples[subject] for subject in subjects]
 
-    def _sample(self, subject: Subject) -> float:
+    def sample(self, subject: Subject) -> float:
         if subject.process not in self._processes:
             pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             self._processes[subject.process] = self.cleanup.enter_context(pool)

@@ -78,26 +78,37 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["Content-Length"]))
         message, tokens = _message(request), len(request) // 4
-        ending = "tool_calls" if "tool_calls" in message else "stop"
-        reply = {
-            "id": f"reply-{tokens}",
-            "object": "chat.completion",
-            "created": 1,
-            "model": "scripted",
-            "choices": [{"index": 0, "message": message, "finish_reason": ending}],
-            "usage": {"prompt_tokens": tokens, "completion_tokens": 9, "total_tokens": tokens + 9},
-        }
-        body = json.dumps(reply).encode()
+        usage = {"prompt_tokens": tokens, "completion_tokens": 9, "total_tokens": tokens + 9}
+        reply = {"id": f"reply-{tokens}", "created": 1, "model": "scripted"}
+        end = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
+        if b'"stream":true' in request:  # A worker asks for this.
+            parts = [
+                {"choices": [{"index": 0, "delta": message}]},
+                {"choices": [{**end, "delta": {}}]},
+                {"choices": [], "usage": usage},
+            ]
+            events = [json.dumps({**reply, **part}) for part in parts]
+            self._send("text/event-stream", "".join(f"data: {e}\n\n" for e in (*events, "[DONE]")))
+        else:
+            reply |= {"object": "chat.completion", "choices": [{**end, "message": message}]}
+            self._send("application/json", json.dumps({**reply, "usage": usage}))
+
+    def _send(self, content_type: str, text: str) -> None:
+        body = text.encode()
         self.send_response(200)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 @contextmanager
 def scripted_server() -> Iterator[str]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with _Server(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"

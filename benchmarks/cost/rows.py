@@ -1,13 +1,16 @@
 """The table of targets. Each function measures one row."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from statistics import mean, median
 from typing import NamedTuple
 
+from benchmarks.cost import workers
 from benchmarks.cost.bench import Bench, Subject, ratio
 from benchmarks.cost.long_threads import late_bare_step_ms, late_step_ms, turn_ms
 from benchmarks.cost.measuring import step_ms
+from tests.support.postgres import find_programs
 
 
 class Row(NamedTuple):
@@ -62,11 +65,27 @@ def many_tools(bench: Bench) -> Row:
     return Row("a step with 200 tools, against 20", measured, "1.3 times")
 
 
-ROWS: dict[str, Callable[[Bench], Row]] = {
+def on_workers(bench: Bench) -> list[Row]:
+    cpu = "a worker's CPU a step, against the library's on SQLite"
+    speed = "steps a second with `--processes 2`, against one"
+    if not find_programs():
+        return [Row(measure, "not measured: install Postgres", "") for measure in (cpu, speed)]
+    library, one, two = workers.measure(bench)
+    worker = [load.step_ms["worker"] for load in one]
+    gain = ratio(*([load.steps_a_second for load in loads] for loads in (two, one)))
+    cores = f"{workers.busy_cores(two):.1f} of {os.cpu_count()} cores busy"
+    return [
+        Row(cpu, f"{ratio(worker, library):.1f} times", "1.5 times"),
+        Row(speed, f"{gain:.1f} times ({cores})", "1.7 times"),
+    ]
+
+
+ROWS: dict[str, Callable[[Bench], Row | list[Row]]] = {
     "10-steps": partial(against_langchain, steps=10, target=1.0),
     "300-steps": partial(against_langchain, steps=300, target=0.4),
     "agno": against_agno,
     "long-run": long_run,
     "long-thread": long_thread,
     "many-tools": many_tools,
+    "workers": on_workers,
 }
