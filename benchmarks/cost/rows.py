@@ -6,7 +6,7 @@ from functools import partial
 from statistics import mean, median
 from typing import NamedTuple
 
-from benchmarks.cost import workers
+from benchmarks.cost import streams, workers
 from benchmarks.cost.bench import Bench, Subject, ratio
 from benchmarks.cost.long_threads import late_bare_step_ms, late_step_ms, turn_ms
 from benchmarks.cost.measuring import step_ms
@@ -80,6 +80,12 @@ def on_workers(bench: Bench) -> list[Row]:
     ]
 
 
+def idle_streams(_: Bench) -> Row:
+    measured = "; ".join(f"{name}: {figures}" for name, figures in streams.measure().items())
+    measure = f"{streams.STREAMS} idle event streams' share of a core, and an event's delay"
+    return Row(measure, measured, "5%, and 100 ms")
+
+
 ROWS: dict[str, Callable[[Bench], Row | list[Row]]] = {
     "10-steps": partial(against_langchain, steps=10, target=1.0),
     "300-steps": partial(against_langchain, steps=300, target=0.4),
@@ -88,4 +94,5 @@ ROWS: dict[str, Callable[[Bench], Row | list[Row]]] = {
     "long-thread": long_thread,
     "many-tools": many_tools,
     "workers": on_workers,
+    "streams": idle_streams,
 }

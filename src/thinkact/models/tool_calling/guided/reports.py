@@ -2,7 +2,6 @@
 
 import os
 import re
-from itertools import chain, count
 from pathlib import Path
 
 from langchain_core.messages import HumanMessage
@@ -25,6 +24,7 @@ from thinkact.models.tool_calling.guided.prompting import prompt
 from thinkact.models.tool_calling.guided.queries import ask_query
 from thinkact.models.tool_calling.replies import new_call
 from thinkact.resources import resource_of
+from thinkact.text import free_name
 
 _WORDS_IN_A_NAME = 5
 _MAX_STEM_LENGTH = 60
@@ -169,9 +169,9 @@ def _stem(job: Job, file: WantedFile, read: Exchange) -> str:
 def _free_name(job: Job, tool: str, stem: str, file: WantedFile) -> str:
     """A name that nobody asked for must not put one of the user's files at risk."""
     folder = resource_of(job.tool_named(tool), Path)
-    numbered = (f"{stem}-{number}{file.suffix}" for number in count(2))
-    names = chain([stem + file.suffix], numbered)
-    return next(name for name in names if not (folder and os.path.lexists(folder / name)))
+    return free_name(
+        stem, file.suffix, lambda name: bool(folder and os.path.lexists(folder / name))
+    )
 
 
 def _is_chart(job: Job, save: Exchange) -> bool:
