@@ -2,6 +2,9 @@
 
 Starting a process takes longer than a run. So one process takes several runs each to its own
 moment and freezes it there, and one SIGKILL ends them all.
+
+A run invokes the graph twice, and the commits of each invocation are numbered apart: parallel
+calls share commits as they happen to meet, which must not shift the numbers of the write's own.
 """
 
 import itertools
@@ -15,8 +18,10 @@ from contextlib import ExitStack, contextmanager
 from tests.support.processes import CONTEXT, exit_code_of
 from tests.support.serving import until
 from thinkact import open_journal
+from thinkact.journal import ledger, transactions
 
 _RUNS_PER_KILL = 16
+_INVOCATIONS = 2
 
 
 def die():
@@ -29,17 +34,22 @@ def killed_runs(run, location, *arguments):
     locations = [location if "://" in location else f"{location}{n}" for n in range(_RUNS_PER_KILL)]
     with ExitStack() as stack:
         journals = {place: stack.enter_context(open_journal(place)) for place in set(locations)}
-        for first in itertools.count(step=_RUNS_PER_KILL):
-            frozen = CONTEXT.Value("i", 0, lock=False)
-            code = exit_code_of(_freeze_and_die, run, locations, first, frozen, arguments)
-            assert code == -signal.SIGKILL
-            for moment, place in enumerate(locations[: frozen.value], first):
-                journal, thread = journals[place], f"moment {moment}"
-                _wait_until_free(journal, thread)
-                yield journal, thread
-            if frozen.value < _RUNS_PER_KILL:
-                assert first + frozen.value > 50
-                return
+        for invocation in range(_INVOCATIONS):
+            for place, thread in _kill_invocation(run, locations, invocation, arguments):
+                _wait_until_free(journals[place], thread)
+                yield journals[place], thread
+
+
+def _kill_invocation(run, locations, invocation, arguments):
+    for first in itertools.count(step=_RUNS_PER_KILL):
+        frozen = CONTEXT.Value("i", 0, lock=False)
+        given = (run, locations, invocation, first, frozen, arguments)
+        assert exit_code_of(_freeze_and_die, *given) == -signal.SIGKILL
+        for moment, place in enumerate(locations[: frozen.value], first):
+            yield place, f"moment {invocation}-{moment}"
+        if frozen.value < _RUNS_PER_KILL:
+            assert first + frozen.value > 10
+            return
 
 
 def _wait_until_free(journal, thread):
@@ -47,20 +57,25 @@ def _wait_until_free(journal, thread):
     until(lambda: not journal.locks.is_held(thread))
 
 
-def _freeze_and_die(run, locations, first, frozen, arguments):
+def _freeze_and_die(run, locations, invocation, first, frozen, arguments):
+    # A commit that depends on the clock would shift the numbers too.
+    transactions._DELAY_SECONDS = ledger._FRESH_SECONDS = 3600
     for moment, location in enumerate(locations, first):
-        if not _run_until(moment, run, open_journal(location), arguments):
+        if not _run_until(invocation, moment, run, open_journal(location), arguments):
             break
         frozen.value += 1
     die()
 
 
-def _run_until(moment, run, journal, arguments):
+def _run_until(invocation, moment, run, journal, arguments):
     """Moment 2n is just before commit n, and 2n + 1 just after it. False if the run ends first."""
     moments, outcomes = itertools.count(), queue.SimpleQueue()
+    begun, try_lock = [], journal.locks.try_lock
+    journal.locks.try_lock = lambda *given, **more: begun.append(1) or try_lock(*given, **more)
 
     def freeze_if_due():
-        if next(moments) >= moment:  # The run's other threads may commit no more either.
+        # The run's other threads may commit no more either.
+        if len(begun) == invocation + 1 and next(moments) >= moment:
             outcomes.put(True)
             threading.Event().wait()
 
@@ -76,7 +91,8 @@ def _run_until(moment, run, journal, arguments):
 
     def work():
         try:
-            run(journal, f"moment {moment}", *arguments)
+            run(journal, f"moment {invocation}-{moment}", *arguments)
+            assert len(begun) == _INVOCATIONS
             outcomes.put(False)
         except BaseException as error:
             outcomes.put(error)
