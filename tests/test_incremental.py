@@ -57,8 +57,9 @@ def test_an_old_message_that_is_edited_in_place_is_sent_and_stored_anew(client, 
 
 
 @pytest.mark.parametrize("window", [10**9, 3000])
-def test_a_step_runs_no_more_of_our_python_as_the_thread_grows(window, tmp_path):
+def test_a_step_runs_no_more_of_our_python_as_the_thread_grows(window, tmp_path, monkeypatch):
     """Counted in calls, not timed. The wire format is left out: that is the sending."""
+    monkeypatch.setattr("thinkact.journal.transactions._DELAY_SECONDS", 60)
     calls, marks = [0], []
 
     def count(frame, event, _):

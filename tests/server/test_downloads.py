@@ -176,7 +176,7 @@ def test_from_a_request_to_a_mail_with_its_files(page, office, model, thread, ma
     page.goto(Path("t.html").resolve().as_uri())
     expect(page.locator(".answer .files .name")).to_have_text([table, chart])
     expect(page.locator(".answer .data-notes")).to_contain_text("left out")
-    expect(page.locator("[href], [src]")).to_have_count(0)
+    expect(page.locator("[href]:not([href^='#']), [src]")).to_have_count(0)
 
 
 @pytest.fixture

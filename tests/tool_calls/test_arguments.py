@@ -268,14 +268,14 @@ def test_a_refused_call_is_not_put_again_in_another_spelling(world, decision):
 
 def as_in_format_1(world, monkeypatch, **arguments):
     """Store entries as the first release did: with the model's own arguments, and no others."""
-    write, written = world.checkpointer.ledger._write, fingerprint("pay", arguments)
+    encode, written = world.checkpointer.ledger._encode, fingerprint("pay", arguments)
 
     def unresolved(entry):
         old = {"arguments": arguments, "run_fingerprint": written, "given": None}
         return LedgerEntry(**vars(entry) | old)
 
     monkeypatch.setattr(
-        world.checkpointer.ledger, "_write", lambda sql, row, e: write(sql, row, unresolved(e))
+        world.checkpointer.ledger, "_encode", lambda e, *more: encode(unresolved(e), *more)
     )
 
 
