@@ -117,3 +117,9 @@ def test_odd_values_wait(office, text):
     calls = [mail(text, text), call("append_to_file", filepath=text, content=text)]
     assert len(office.run(MEMO, calls)) == 2
     assert not text.strip() or office.run(MEMO, fetch(text))
+
+
+def test_the_column_numbers_of_a_query_are_no_figures(office):
+    query = "SELECT id, sum(total) FROM orders WHERE total > 4321 GROUP BY 1 ORDER BY 2 DESC, 1"
+    [question] = office.run(sql(query), approve=["run_sql"])
+    assert [source["value"] for source in question["sources"]] == ["4321"]

@@ -1,5 +1,6 @@
 """`TracedCall`: the sources of one call's values, and whether it may run unasked."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +21,13 @@ _MAX_DESTINATION_CHARS = 4000
 _UNTRACED = Place("nowhere", "not traced, as the call holds too much")
 _SAVED = Place("saved", "saved in this thread, and unchanged since")
 _NEW_FILE = Place("nowhere", "a new file, named by the model")
+_ORDINAL = r"\d+\b(?:\s+(?:ASC|DESC))?"
+_BY_COLUMN_NUMBERS = re.compile(rf"\b(?:GROUP|ORDER)\s+BY\s+{_ORDINAL}(?:\s*,\s*{_ORDINAL})*", re.I)
+
+
+def _without_column_numbers(value: Value) -> str:
+    """The numbers in a query's `GROUP BY 1 ORDER BY 2` are no figures."""
+    return _BY_COLUMN_NUMBERS.sub("", value.text) if value.argument == "query" else value.text
 
 
 @dataclass
@@ -137,7 +145,7 @@ class TracedCall:
         figures = {
             (value.argument, figure): value.is_default
             for value in values
-            for figure in figures_in(value.text)
+            for figure in figures_in(_without_column_numbers(value))
         }
         if not figures:
             return []
