@@ -142,8 +142,9 @@ class RequestStore:
         return [row.name for row in self.database.rows(query)]
 
     def cancelled(self) -> set[int]:
-        query = sa.select(requests.c.id).where(_IS_OPEN, requests.c.is_cancelled)
-        return {row.id for row in self.database.rows(query)}
+        # On the driver itself, since a worker asks five times a second.
+        query = "SELECT id FROM thinkact_requests WHERE outcome IS NULL AND is_cancelled"
+        return {request_id for (request_id,) in self.database.rows_directly(query)}
 
     def cancel(self, thread: str) -> None:
         own = sa.select(threads.c.id).where(threads.c.name == thread).scalar_subquery()

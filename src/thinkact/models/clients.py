@@ -81,13 +81,17 @@ def _given_fields(model: BaseChatModel) -> dict[str, Any]:
 
 
 def _skip_type_walk(history: str, create: Callable[..., Any]) -> Callable[..., Any]:
-    """Send the history as `extra_body`, or the SDK walks each message's type hints at each step."""
+    """Send the history and the tools as `extra_body`.
+
+    Or else the SDK walks the type hints of each message and each tool at each step.
+    """
 
     @wraps(create)
     def send(**request: Any) -> Any:
-        if isinstance(messages := request.get(history), list):
-            extra = {history: messages, **(request.get("extra_body") or {})}
-            request |= {history: messages[-1:], "extra_body": extra}
+        for name in (history, "tools"):
+            if isinstance(items := request.get(name), list):
+                extra = {name: items, **(request.get("extra_body") or {})}
+                request |= {name: items[-1:], "extra_body": extra}
         return create(**request)
 
     return send

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any
 
 import procrastinate
@@ -22,6 +23,8 @@ from thinkact.runs.worker import Worker
 _SCHEMA = "thinkact_queue"
 _SETUP_LOCK = 0x7468696E6B71
 _SWEEP_SECONDS = 2
+_SWEEPS_WHEN_FULL = 5
+"""A worker that has no room looks for unclaimed work only at every so many sweeps."""
 _CONNECTIONS = 3
 _DATABASE_ERRORS = (ConnectorException, JournalError, psycopg.Error, TimeoutError)
 
@@ -113,7 +116,7 @@ class Queue:
             update_heartbeat_interval=SILENCE_SECONDS / 3,
         )
         asyncio.get_running_loop().set_exception_handler(_ignore_lost_connection)
-        sweeping = asyncio.create_task(self._sweep(worker))
+        sweeping = asyncio.create_task(self._sweep(worker, lambda: len(runs) < concurrency))
         try:
             while True:
                 with suppress(*_DATABASE_ERRORS):
@@ -126,19 +129,23 @@ class Queue:
             sweeping.cancel()
             await drain(worker, runs, drain_seconds)
 
-    async def _sweep(self, worker: Worker) -> None:
+    async def _sweep(self, worker: Worker, has_room: Callable[[], bool]) -> None:
         """Find work whose job was never made, or was taken by a worker that is gone."""
         jobs = self._app.job_manager
-        while True:
+        for sweep in count():
             with suppress(*_DATABASE_ERRORS):
-                todo = await jobs.list_jobs_async(status="todo")
-                queued = {job.task_kwargs["thread"] for job in todo}
-                for thread in await asyncio.to_thread(unclaimed_threads, worker):
-                    if thread not in queued:
-                        await self.announce(thread)
+                if has_room() or sweep % _SWEEPS_WHEN_FULL == 0:
+                    await self._announce_unclaimed(worker)
                 for job in await jobs.get_stalled_jobs(seconds_since_heartbeat=2 * SILENCE_SECONDS):
                     await jobs.finish_job(job, Status.FAILED, delete_job=True)
             await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _announce_unclaimed(self, worker: Worker) -> None:
+        todo = await self._app.job_manager.list_jobs_async(status="todo")
+        queued = {job.task_kwargs["thread"] for job in todo}
+        for thread in await asyncio.to_thread(unclaimed_threads, worker):
+            if thread not in queued:
+                await self.announce(thread)
 
     def _create_schema(self) -> None:
         with self._database.writing() as connection:
