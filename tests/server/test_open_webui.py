@@ -39,6 +39,8 @@ def test_a_background_request_is_answered_without_a_thread(served):
         assert "the agent did not run" in answer["note"]
     chunks = events_in(served.complete(task("title"), stream=True))
     assert "Mail the report." in chunks[1]["choices"][0]["delta"]["content"]
+    reworded = f"### Task:\nWrite a short title for this chat.\n{HISTORY}"
+    assert json.loads(text_of(served.complete(reworded)))["title"] == "Mail the report."
     emoji = "Your task is to reflect the speaker's likely facial expression. Message: ```Hi```"
     assert len(text_of(served.complete(emoji))) == 1
     system = {"role": "system", "content": 'Available Tools: []\nReturn {"tool_calls": []}'}

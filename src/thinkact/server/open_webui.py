@@ -18,7 +18,7 @@ TASK_HEADER = "X-OpenWebUI-Task"
 _NOTE = "Taken for a background request of Open WebUI, so the agent did not run."
 _TITLE_CHARS, _QUERY_CHARS = 50, 400
 
-# Its templates change between versions and can be edited, but each names its answer's key.
+# Its templates change between versions and can be edited, but most name their answer's key.
 _TASKS_BY_KEY = {
     "title": "title_generation",
     "tags": "tags_generation",
@@ -28,6 +28,7 @@ _TASKS_BY_KEY = {
     "text": "autocomplete_generation",
 }
 _ANSWER_KEY = re.compile(rf'\{{\s*"({"|".join(_TASKS_BY_KEY)})"\s*:')
+_TITLE_OR_TAGS = re.compile(r"\b(title|tags)\b")
 _TASKS_BY_OPENING = {
     "Your task is to reflect the speaker's likely facial expression": "emoji_generation",
     "You have been provided with a set of responses from various models": "moa_response_generation",
@@ -47,7 +48,7 @@ def background_task(messages: Sequence[dict[str, Any]], headers: Mapping[str, st
     is_whole = has_history and rest.endswith(("</chat_history>", "#### Output:"))
     # A user's question with its retrieved sources opens in the same way.
     if is_whole and instructions.startswith("### Task:") and "<context>" not in instructions:
-        key = _ANSWER_KEY.search(instructions)
+        key = _ANSWER_KEY.search(instructions) or _TITLE_OR_TAGS.search(instructions)
         return _TASKS_BY_KEY[key[1]] if key else None
     return next(
         (task for start, task in _TASKS_BY_OPENING.items() if prompt.startswith(start)), None
