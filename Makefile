@@ -23,7 +23,7 @@ demo: .venv/installed
 	@cat outbox/*.eml
 
 test: .venv/installed-dev
-	$(NO_FSYNC) $(BIN)/pytest --numprocesses 4 --dist worksteal
+	$(NO_FSYNC) $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
