@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import button, fits_every_screen, refresh
+from tests.support.browser import button, fits_every_screen
 from tests.support.command import run_command
 from tests.support.serving import Hosted, together, until
 from tests.support.team import KEYS
@@ -60,7 +60,15 @@ def mail(to, subject, body, **more):
 def shown(page, text, selector="main"):
     """Waits for it, sooner than the page's own polling would."""
     found = page.locator(selector, has_text=text)
-    until(lambda: found.count() or refresh(page) or page.wait_for_timeout(100))
+
+    def is_there():
+        if found.count():
+            return True
+        # The page redraws on this event. A script would fail if the page left meanwhile.
+        page.locator("html").dispatch_event("visibilitychange")
+        return page.wait_for_timeout(150)
+
+    until(is_there)
     return found
 
 

@@ -34,4 +34,5 @@ def centre_of(element):
 
 
 def refresh(page):
+    """Redraws the page and waits for that. It fails on a page that is about to navigate."""
     page.evaluate("import('/static/live.js').then((live) => live.refresh())")
