@@ -23,7 +23,7 @@ POLICY = b"# Refunds\n\nA refund is paid within 14 days of the return.\n"
 @pytest.fixture
 def office(browser, model, smtp, postgres_url, tmp_path):
     flags = [*model.flags, "--smtp", smtp.url, "--journal", postgres_url]
-    flags += ["--workdir", tmp_path, "--memory"]
+    flags += ["--workdir", tmp_path / "{user}", "--memory"]
     serve = ["serve", "--no-worker", "--approver", "boss", *flags]
     processes = Hosted(*serve, keys=KEYS), Hosted(*serve, keys=KEYS), Hosted("worker", *flags)
     faults = []

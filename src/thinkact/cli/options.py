@@ -87,7 +87,10 @@ _SETTINGS: dict[str, tuple[Any, Any]] = {
     "dates": (str, _tools("day-first or month-first, where a file is ambiguous.", "ORDER")),
     "decimal": (str, _tools("point or comma, where a file is ambiguous.", "MARK")),
     "encoding": (str, _tools("The encoding of data files. Default: detected.", "NAME")),
-    "workdir": (str, _tools("The folder whose files may be read and appended to.", "DIR")),
+    "workdir": (
+        str,
+        _tools("The folder for files. With {user} in it, each user has their own.", "DIR"),
+    ),
     "smtp": (str, _tools("Send mail through smtp:// or smtps://USER@HOST:PORT.", "URL")),
     "outbox": (str, _tools("Leave mail in this folder as .eml files.", "DIR")),
     "sender": (str, _tools("The From of each mail.", "ADDRESS")),

@@ -33,6 +33,7 @@ from thinkact.runs.uploads.agents import Recipe, agent_from
 from thinkact.text import one_line
 from thinkact.tool_calls.approval import AUTO
 from thinkact.tool_calls.declaration import RUN_PYTHON, as_tool, effects_within, is_agent, kind_of
+from thinkact.tools.workdir import Workdir
 
 
 def build_agent(
@@ -137,6 +138,7 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
             files=settings.files,
         )
     if settings.docs:
+        _check_docs_hold_no_users_files(settings.docs, settings.workdir)
         tools += ready_made.document_tools(settings.docs)
     if settings.web or settings.searxng:
         tools += ready_made.web_tools(searxng=settings.searxng, contact=settings.contact)
@@ -167,6 +169,15 @@ def build_tools(settings: Settings, task: str = "") -> list[BaseTool]:
         tools = [tool for tool in tools if tool.name in settings.only_names]
     functions = [tool for tool in tools if not is_agent(tool)]
     return [*tools, ready_made.code_tool(functions)] if programs else tools
+
+
+def _check_docs_hold_no_users_files(docs: str, workdir: str | None) -> None:
+    work = Workdir(workdir) if workdir else None
+    if work and work.is_per_user and work.base.is_relative_to(Path(docs).expanduser().resolve()):
+        raise SetupError(
+            f"The users' folders would be inside --docs {docs}, which every user can search. "
+            "Put --workdir outside it."
+        )
 
 
 def load_tools(path: Path) -> list[BaseTool]:

@@ -24,6 +24,7 @@ from thinkact.text import counted, explain, one_line, suggest
 from thinkact.tool_calls.declaration import RUN_PYTHON, is_agent, kind_of
 from thinkact.tool_calls.declaration import tool as make_tool
 from thinkact.tools.smtp import check_login
+from thinkact.tools.workdir import Workdir
 
 _MAIL = ("sender", "allow_recipient")
 # Each setting that gives tools, and those that go with it.
@@ -119,7 +120,7 @@ def _check_resource(settings: Settings, only: list[str]) -> str:
         raise _CheckWarning("It gives no tool, or --only leaves them out.")
     if settings.smtp:
         check_login(settings.smtp, settings.smtp_password_text)
-    if folder := settings.workdir or settings.outbox:
+    if folder := str(Workdir(settings.workdir).base) if settings.workdir else settings.outbox:
         _check_writable(folder)
     if settings.data or settings.docs or settings.web:
         _try_calls(tools)

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
 
+from thinkact.context import with_context
 from thinkact.errors import ThinkactError
 from thinkact.graph import Graph
 from thinkact.journal.saver import Journal
@@ -48,6 +49,8 @@ class Downloads:
     """The server's own, as they are stored with a thread. Empty if it serves the user's graph."""
     has_same_data: bool = True
     has_same_workdir: bool = True
+    user: str | None = None
+    """Whose thread it is, since each user may have a working folder of their own."""
     agent_with_uploads: Callable[[], Graph] | None = None
     """Set if the thread has uploaded tables. It loads them, so only an export calls it."""
 
@@ -55,7 +58,7 @@ class Downloads:
     def of(cls, agent: Graph, settings: Mapping[str, Any] | None) -> "Downloads":
         return cls(list(tools_within(agent)), settings or {})
 
-    def for_thread(self, stored: Mapping[str, Any]) -> "Downloads":
+    def for_thread(self, stored: Mapping[str, Any], user: str | None) -> "Downloads":
         """Commands share the journal, and their threads may be about other data and folders."""
         data, own_data = stored.get("data") or [], self.settings.get("data") or []
         has_sources = set(data) <= set(own_data) and bool(data) == bool(own_data)
@@ -65,6 +68,7 @@ class Downloads:
             self,
             has_same_data=has_sources and reads_alike,
             has_same_workdir=stored.get("workdir") == self.settings.get("workdir"),
+            user=user,
         )
 
     def with_uploads(self, agent: Graph, journal: Journal, thread: str) -> "Downloads":
@@ -134,7 +138,11 @@ class Downloads:
         workdirs = self._workdirs(file)
         state: FileState = "gone"
         for workdir in workdirs:
-            with suppress(ToolException), workdir.confined(file.path) as path:
+            with (
+                with_context(user=self.user),
+                suppress(ToolException),
+                workdir.confined(file.path) as path,
+            ):
                 if path.is_file():
                     if file.sha256 is None or _has_content_of(file, path):
                         return "available", path

@@ -119,7 +119,8 @@ class Runner:
             if decision and decision["type"] == "edit":
                 agent = agent_for(self.agent, self.journal, self.thread)
                 tool = tools_by_name(agent).get(question.value["tool"])
-                read_decision(decision, question, tool)
+                with with_context(user=self.journal.threads.user_of(self.thread)):
+                    read_decision(decision, question, tool)
 
     def fork(self, source: str, position: int | None, **edit: Any) -> None:
         self.first_task = read_result(self.journal, source).first_task

@@ -56,6 +56,10 @@ class UserRequests:
         """Who decides on this user's calls. None if that is the user."""
         return sorted(self.approvers - {self.user}) if self.approvers else None
 
+    def owner_of(self, thread: str) -> str | None:
+        """As `current_user()` in its runs. A server without keys sees every user's threads."""
+        return self.user or self.journal.threads.user_of(thread)
+
     def may_decide_for(self, owner: str | None) -> bool:
         """Whether this user decides on the calls in `owner`'s threads."""
         return self.is_approver and owner != self.user if self.approvers else owner == self.user

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any
 
+from thinkact.context import with_context
 from thinkact.errors import ThreadBusy
 from thinkact.graph import limits_of
 from thinkact.journal.contract import Decider, holding
@@ -223,7 +224,8 @@ class UserThreads(UserRequests):
         # An edit is checked by the thread's own tools, which its files may have added to.
         has_edit = any(decision.get("type") == "edit" for decision in decisions.values())
         agent = agent_for(self.agent, self.journal, name) if has_edit else self.agent
-        answers = answers_to(result, decisions, agent)
+        with with_context(user=self.owner_of(thread)):  # An edit may name the user's files.
+            answers = answers_to(result, decisions, agent)
         log = [logged(name, q, answers[q.id], decider) for q in result.questions if q.id in answers]
         work = {"decisions": answers, "run": result.usage.run}
         return self._new_request(thread, work, result, NewDecisions(log, latest))

@@ -93,7 +93,9 @@ class ExportQueue:
 def _downloads(request: Request, threads: UserThreads, thread: str) -> Downloads:
     downloads: Downloads = request.app.state.downloads
     name = threads.prefix + thread
-    for_thread = downloads.for_thread(threads.journal.threads.settings(name))
+    for_thread = downloads.for_thread(
+        threads.journal.threads.settings(name), threads.owner_of(thread)
+    )
     return for_thread.with_uploads(threads.agent, threads.journal, name)
 
 

@@ -7,6 +7,7 @@ import socket
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from pathlib import Path
 
 from fastapi import FastAPI
 
@@ -29,6 +30,7 @@ from thinkact.server.webhook import Webhook, check_url
 from thinkact.testing import ScriptedModel
 from thinkact.text import suggest
 from thinkact.tools.sql.scratch import remove_abandoned_folders
+from thinkact.tools.workdir import USER_PLACEHOLDER
 
 log = logging.getLogger("thinkact")
 
@@ -83,6 +85,7 @@ class Hosting:
             journal.locks.expire_when_silent()
             worker = self._create_worker(journal)
             set_up_logs()
+            self._warn_of_shared_workdir(users)
             asyncio.run(self._main(worker, users, listener, reporter))
 
     def _check_approvers(self, users: Users) -> None:
@@ -106,6 +109,15 @@ class Hosting:
             raise SetupError(
                 f"--{flag} runs {which} without asking, so it cannot go with --approver. "
                 f"Leave it out, also from THINKACT_{flag.upper()} and thinkact.toml."
+            )
+
+    def _warn_of_shared_workdir(self, users: Users) -> None:
+        folder = self.settings.workdir if self.serves and not self.agent else None
+        if folder and USER_PLACEHOLDER not in folder and len(set(users.values())) > 1:
+            log.warning(
+                "All users can read the files in %s. For a folder each, give --workdir '%s'.",
+                folder,
+                Path(folder, USER_PLACEHOLDER),
             )
 
     def _listen(self) -> AbstractContextManager[socket.socket | None]:

@@ -7,8 +7,9 @@ the destination alone, while `repeats.py` compares whole calls.
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from langchain_core.tools import BaseTool
@@ -25,13 +26,6 @@ from thinkact.tool_calls.declaration import destinations_of, is_agent
 from thinkact.tool_calls.program_tools import with_program_tools
 
 _RELATIVE = "This fork's source, or a related fork,"
-
-
-@runtime_checkable
-class _HasRoot(Protocol):
-    """A tool's working folder."""
-
-    root: Path
 
 
 @dataclass
@@ -106,8 +100,8 @@ def _destinations(
     schema = schema_of(tool) if tool else None
     declared = destinations_of(tool) if tool else None
     values = Arguments.of(arguments, schema.properties if schema else {}, declared).destinations
-    folder = resource_of(tool or current, _HasRoot)  # type: ignore[type-abstract]
-    return {_identity(value, folder.root if folder else Path()): value.text for value in values}
+    folder = Path(resource_of(tool or current, PathLike) or ".")  # type: ignore[type-abstract]
+    return {_identity(value, folder): value.text for value in values}
 
 
 def _identity(value: Value, folder: Path) -> Any:

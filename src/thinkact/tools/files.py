@@ -41,7 +41,10 @@ Result = tuple[str, FileArtifact]
 
 
 def file_tools(workdir: str | os.PathLike[str]) -> list[BaseTool]:
-    """`append_to_file`, `read_file` and `list_files`, confined to `workdir`."""
+    """`append_to_file`, `read_file` and `list_files`, confined to `workdir`.
+
+    As in the other tools' `workdir`, "{user}" in its path stands for `current_user()`.
+    """
     work = Workdir(workdir)
 
     def artifact(action: Literal["append", "read", "list"], path: Path, more: bool) -> FileArtifact:

@@ -8,16 +8,18 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 from langchain_core.tools import ToolException
 
-from thinkact.context import current_context
+from thinkact.context import current_context, current_user
 from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse
 from thinkact.journal.files import journal_file_test
 from thinkact.text import free_name, one_line
 
+USER_PLACEHOLDER = "{user}"
 MAX_ATTACHMENTS = 20
 # Encoded for mail, this stays under the 25 MB that the large providers take.
 MAX_ATTACHED_BYTES = 18_000_000
@@ -27,27 +29,50 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 class Workdir:
+    """With "{user}" in its path, it is another folder for each `current_user()`."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.root = Path(folder).expanduser().resolve()
+        parts = Path(folder).expanduser().parts
+        shared = list(takewhile(lambda part: USER_PLACEHOLDER not in part, parts))
+        self.base = Path(*shared).resolve()
+        """The part of the path that is the same for all users."""
+        self._own_parts = parts[len(shared) :]
         try:
-            self.root.mkdir(parents=True, exist_ok=True)
+            self.base.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             message = f"Cannot use {folder} as the working folder: {error.strerror}."
             raise SetupError(message) from error
 
+    @property
+    def is_per_user(self) -> bool:
+        return bool(self._own_parts)
+
+    @property
+    def root(self) -> Path:
+        if not self.is_per_user:
+            return self.base
+        name = _folder_name(current_user())
+        own = (part.replace(USER_PLACEHOLDER, name) for part in self._own_parts)
+        return self.base.joinpath(*own).resolve()
+
+    def __fspath__(self) -> str:
+        return str(self.root)
+
     @contextmanager
     def confined(self, name: str) -> Iterator[Path]:
         """Resolve `name`, refuse it if it is outside, and report OS errors to the model."""
-        shown = one_line(name, 200)
+        shown, root = one_line(name, 200), self.root
         try:
-            path = (self.root / name).resolve()
+            path = (root / name).resolve()
         except (OSError, ValueError, RuntimeError):
             raise ToolException(f"{shown!r} is not a usable file name.") from None
-        if not path.is_relative_to(self.root) or name.startswith("~/"):
+        if not path.is_relative_to(root) or name.startswith("~/"):
             raise ToolException(f"{shown!r} is outside the working folder. Use a plain file name.")
         if journal_file_test()(path):
             raise ToolException(f"{shown!r} is private. Use another file.")
         try:
+            if self.is_per_user:
+                root.mkdir(parents=True, exist_ok=True)
             yield path
         except OSError as error:
             raise ToolException(f"cannot use {shown!r}: {error.strerror}.") from None
@@ -145,6 +170,16 @@ class Workdir:
                 f"nothing was saved: {file['path']!r} exists, and nobody has approved overwriting "
                 f"it as it is now. Use another name, such as {self.name_of(free)!r}."
             )
+
+
+def _folder_name(user: str | None) -> str:
+    """No two users get the same, even where a file system ignores case, accents or a final dot."""
+    if user is None:
+        return "_no-user"
+    if re.fullmatch(r"[a-z0-9][a-z0-9_.@+-]*(?<!\.)", user):
+        return user
+    readable = re.sub(r"\W", "_", user)[:30]
+    return f"{readable}~{hashlib.sha256(user.encode()).hexdigest()[:16]}"
 
 
 def sha256_and_size(path: Path) -> tuple[str, int]:

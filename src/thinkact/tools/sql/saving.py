@@ -62,6 +62,12 @@ class _OutputFolder(Workdir):
     def is_in_data_folder(self, path: Path) -> bool:
         return any(source.is_dir() and path.parent.samefile(source) for source in self.data)
 
+    def may_be_data_folder(self) -> bool:
+        """Whether it may be one of the sources, for any user."""
+        if self.is_per_user:
+            return any(s.is_dir() and self.base in s.resolve().parents for s in self.data)
+        return self.is_in_data_folder(self.base / "new")
+
 
 def _files_at(source: Path) -> list[Path]:
     return [file for file in (source.iterdir() if source.is_dir() else [source]) if file.exists()]
@@ -97,10 +103,10 @@ def _saving_tool(
             timeout=seconds + _SPARE_SECONDS,
         )
         made.metadata = {**(made.metadata or {}), "saves": folder.content}
-        is_data = folder.content == "table" and folder.is_in_data_folder(folder.root / "new")
+        is_data = folder.content == "table" and folder.may_be_data_folder()
+        made = uses_files(folder, writes="filepath", adds_to_data=is_data)(made)
         # The guided loop looks in the folder for a name that is free.
-        made = works_on(folder.root)(made)
-        return uses_files(folder, writes="filepath", adds_to_data=is_data)(made)
+        return works_on(folder.root)(made)
 
     return declare
 
