@@ -1,22 +1,27 @@
-"""Each thing that compat.py assumes of LangGraph and LangChain, tried on their own graphs."""
+"""Each thing that thinkact.compat assumes of LangGraph and LangChain, tried on their own graphs."""
 
-from typing import Annotated
+import re
+from typing import Annotated, TypedDict
 
+import httpx
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, wrap_tool_call
+from langchain.agents.middleware import AgentMiddleware, wrap_model_call, wrap_tool_call
 from langchain.chat_models import init_chat_model
 from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
 from langchain_core.tools import tool as langchain_tool
+from langchain_core.tracers.context import collect_runs
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde import types as serde_types
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import InjectedState, ToolRuntime
-from langgraph.types import Command, Interrupt, interrupt
+from langgraph.types import Command, Interrupt, Send, interrupt
 
 from thinkact import compat
 from thinkact.testing import ScriptedModel, call
@@ -47,6 +52,71 @@ def test_a_pause_keeps_the_ids_that_we_give_its_questions():
     assert list(compat.interrupts_of(pause)) == [question]
     assert isinstance(pause, compat.GraphBubbleUp)
     assert all(map(compat.is_internal_channel, pending_writes(saver)))
+
+
+def test_an_interrupt_that_was_taken_off_its_checkpoint_is_raised_again():
+    saver = InMemorySaver()
+    graph = graph_of(lambda state: interrupt("Why?"), saver)
+    [question] = graph.invoke(NO_MESSAGES, THREAD)["__interrupt__"]
+    saved = saver.get_tuple(THREAD)
+    assert compat.writes_that_withdraw(saved, ["another"]) == {}
+    [(task_id, writes)] = compat.writes_that_withdraw(saved, [question.id]).items()
+    saver.put_writes(saved.config, writes, task_id)
+    assert not graph.get_state(THREAD).interrupts
+    assert not compat.pending_interrupts(saver.get_tuple(THREAD))
+    assert graph.invoke(None, THREAD)["__interrupt__"] == [question]
+
+
+@pytest.mark.parametrize("defer", [False, True])
+def test_the_tasks_of_each_step_are_counted_as_langgraph_counts_them(defer):
+    builder = StateGraph(MessagesState)
+    for name in ("a", "b+", "c", "sent", "skipped", "never"):
+        builder.add_node(name, lambda state: None)
+    builder.add_node("joined", lambda state: None, defer=defer)
+    builder.add_edge(START, "a").add_edge(START, "b+").add_edge("b+", "c")
+    builder.add_edge(["a", "b+", "c"], "joined").add_edge(["a", "skipped"], "never")
+    builder.add_conditional_edges("joined", lambda state: [Send("sent", state)] * 3)
+    graph = builder.compile(saver := InMemorySaver())
+    graph.invoke({}, THREAD, durability="sync")
+    counted = [compat.count_tasks(saved.checkpoint) for saved in saver.list(THREAD)]
+    tasks = [len(state.tasks) for state in graph.get_state_history(THREAD)]
+    assert counted[::-1] == tasks[::-1] == [1, 2, 1, 1, 3, 0]
+
+
+def test_a_nodes_task_is_told_by_its_path():
+    paths = {}
+
+    class State(TypedDict):
+        by_command: bool
+        by_node: bool
+        by_sent: bool
+
+    class Saver(InMemorySaver):
+        def put_writes(self, config, writes, task_id, task_path=""):
+            for channel, _ in writes:
+                paths.setdefault(channel, task_path)
+
+    def node(state):
+        task(lambda: "Its write is __return__.")().result()
+        return Command(update={"by_node": True}, goto=Send("sent", state))
+
+    builder = StateGraph(State).add_node(node).add_edge(START, "node")
+    builder.add_node("sent", lambda state: {"by_sent": True})
+    builder.compile(Saver()).invoke(Command(update={"by_command": True}, goto="node"), THREAD)
+    channels = ("by_command", "by_node", "by_sent", "__return__")
+    assert [name for name in channels if compat.is_node_task(paths[name])] == ["by_node", "by_sent"]
+
+
+def test_a_value_from_before_the_latest_input_is_told_from_a_new_one():
+    class State(MessagesState):
+        answer: int
+
+    updates = iter([{"answer": 1}, None, {"answer": 1}])
+    builder = StateGraph(State).add_node("node", lambda state: next(updates))
+    graph = builder.add_edge(START, "node").compile(saver := InMemorySaver())
+    for expected in (1, None, 1):
+        assert graph.invoke(NO_MESSAGES, THREAD)["answer"] == 1
+        assert compat.written_in_latest_run(saver.get_tuple(THREAD), "answer") == expected
 
 
 def test_the_state_can_be_told_from_the_other_channels():
@@ -94,6 +164,14 @@ def test_a_node_can_find_its_checkpointer_and_would_start_a_subgraph():
     assert not compat.is_subgraph(THREAD["configurable"])
 
 
+def test_a_node_knows_whether_its_graph_runs_inside_another():
+    seen = []
+    graph = graph_of(lambda state, config: seen.append(compat.is_in_subgraph(config)))
+    graph.invoke(NO_MESSAGES)
+    graph_of(graph).invoke(NO_MESSAGES)
+    assert seen == [False, True]
+
+
 def test_a_graph_can_be_copied_into_a_subclass_with_its_reducers():
     class Subclass(CompiledStateGraph):
         pass
@@ -132,6 +210,18 @@ def test_hooks_are_nodes_and_run_in_the_order_that_we_list():
     hooks = ["before_agent", "before_model", "after_model", "after_agent"]
     listed = [name for hook in hooks for name in compat.hook_nodes(agent, hook)]
     assert ran == [*listed[:4], "model", *listed[4:]]
+    assert compat.model_node_behind_hooks(agent) == "model"
+    assert compat.model_node_behind_hooks(create_agent(ScriptedModel([]))) is None
+
+
+def test_a_tool_that_nothing_can_run_is_refused_in_langchains_words():
+    @wrap_model_call
+    def offer(request, handler):
+        return handler(request.override(tools=[StructuredTool.from_function(around_call)]))
+
+    message = compat.unknown_tools_message(["around_call"], [])
+    with pytest.raises(ValueError, match=re.escape(message)):
+        create_agent(ScriptedModel([]), middleware=[offer]).invoke({"messages": "Hi."})
 
 
 def around_call(function, tool, arguments, checkpointer=None):
@@ -182,6 +272,13 @@ def test_strict_loading_allows_langgraphs_safe_classes_and_the_listed_ones():
     assert not compat.may_construct(strict, "shop", "Other")
 
 
+def test_the_classes_of_a_transcript_are_known():
+    classes = {name: cls for name, cls in vars(serde_types).items() if hasattr(cls, "_fields")}
+    values = {name: cls._make(cls._fields) for name, cls in classes.items()}
+    assert [name for name in values if not compat.is_transcript(values[name])] == ["_DeltaSnapshot"]
+    assert len(values) > 1
+
+
 def test_a_tools_injected_parameters_are_known_by_name_and_by_type():
     def look(text: str, settings: RunnableConfig, runtime: ToolRuntime, callbacks=None):
         """Look."""
@@ -197,6 +294,26 @@ def test_a_configurable_model_tells_its_choices_and_builds_the_chosen_one():
     chosen = compat.configured_model(model, config)
     assert chosen.model_name == "small"
     assert compat.configurable_choices(chosen, config) is None
+
+
+def test_the_callbacks_of_a_context_can_be_turned_off_for_a_call():
+    model = ScriptedModel(["Unseen.", "Seen."])
+    with collect_runs() as collected:
+        with compat.without_ambient_callbacks():
+            model.invoke("Hi.")
+        model.invoke("Hi.")
+    [run] = collected.traced_runs
+    assert "Seen." in str(run.outputs)
+
+
+def test_chat_openai_is_told_from_a_subclass_and_its_http_client_from_the_users():
+    subclass = type("ChatOpenAI", (ChatOpenAI,), {"__module__": __name__})
+    plain = ChatOpenAI(api_key="none")
+    other = subclass(api_key="none", http_async_client=httpx.AsyncClient())
+    assert compat.is_chat_openai(plain)
+    assert not compat.is_chat_openai(other)
+    assert compat.has_default_http_client(plain.root_async_client)
+    assert not compat.has_default_http_client(other.root_async_client)
 
 
 def test_chat_openai_converts_each_message_by_itself():

@@ -9,8 +9,8 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
 
 from thinkact.compat import (
+    count_tasks,
     error_class_name,
-    has_next_step,
     pending_interrupts,
     written_in_latest_run,
 )
@@ -212,14 +212,12 @@ def _stop_reason(saved: CheckpointTuple, messages: list[BaseMessage]) -> str | N
         return stop_reason_of(last)
     if last is None or open_calls(messages):
         return None
-    stored = saved.checkpoint["channel_values"].get("stop_reason")
-    # Another library's graph stores no reason, and may end on a structured answer's result.
-    has_ended = "stop_reason" not in saved.checkpoint["channel_versions"] and not has_next_step(
-        saved
-    )
-    return (stored if isinstance(last, ToolMessage) else None) or (
-        "answered" if has_ended else None
-    )
+    checkpoint = saved.checkpoint
+    if "stop_reason" not in checkpoint["channel_versions"]:
+        # Another library's graph stores no reason, and may end on a structured answer's result.
+        return None if count_tasks(checkpoint) else "answered"
+    stored: str | None = checkpoint["channel_values"].get("stop_reason")
+    return stored if isinstance(last, ToolMessage) else None
 
 
 def _start_of_run(messages: list[BaseMessage]) -> int:
