@@ -1,11 +1,15 @@
 """In a fork, a write to a place that a related thread has written to waits for a person."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
 import pytest
 
 from tests.support.modes import on, says
 from tests.tool_calls.world import decide
 from thinkact import create_agent, open_journal, tool
 from thinkact.testing import ScriptedModel, call
+from thinkact.tool_calls.pipeline import ToolCallExecution
 from thinkact.tools import code_tool, email_tool, file_tools
 
 
@@ -138,6 +142,35 @@ def test_a_write_of_any_relative_counts_even_during_the_run(journal_location, tm
 
         state = office.run("two", mail("bob@example.com"), after_the_other_fork)
         assert (why(state).endswith("cy@example.com."), office.mails) == (True, 3)
+
+
+def test_of_two_forks_that_write_at_the_same_instant_one_asks(
+    journal_location, tmp_path, monkeypatch
+):
+    both_were_judged, record_start = Barrier(2, timeout=60), ToolCallExecution.record_start
+    arrived = set()
+
+    def together(execution):
+        if (thread := execution.entry.thread) not in arrived:
+            arrived.add(thread)
+            both_were_judged.wait()
+        return record_start(execution)
+
+    with open_journal(journal_location) as journal:
+        office = Office(journal, tmp_path / "work")
+        office.run("t")
+        monkeypatch.setattr(ToolCallExecution, "record_start", together)
+        for forks, addresses, asked in (("ab", ["ann", "ann"], 1), ("cd", ["bob", "cy"], 0)):
+            for fork in forks:
+                journal.copy_thread("t", fork)
+            mails = [
+                mail(f"{to}@example.com", fork) for to, fork in zip(addresses, forks, strict=True)
+            ]
+            with ThreadPoolExecutor(2) as pool:
+                assert (
+                    sum(bool(why(state)) for state in pool.map(office.run, forks, mails)) == asked
+                )
+        assert office.mails == 3
 
 
 def test_without_a_destination_it_goes_by_the_tool(office):

@@ -161,13 +161,16 @@ class Ledger(Protocol):
     def version_of_relatives(self, thread: str) -> tuple[float, ...] | None:
         """A value that changes with the writes of the other threads in a fork's family.
 
-        None if the thread is no fork, or if they have begun no write.
+        None if the thread is no fork.
         """
 
     def check_held(self, thread: str) -> None:
         """Raise LockLost if this run may no longer write to the thread."""
 
     def record(self, entry: LedgerEntry) -> None: ...
+
+    def record_if_unchanged(self, entry: LedgerEntry, version: tuple[float, ...]) -> bool:
+        """Record a fork's start of a write, if `version_of_relatives` still gives `version`."""
 
     def record_decision(self, entry: LedgerEntry) -> None:
         """Record a decision on an unknown outcome, unless the result has come in meanwhile."""

@@ -35,11 +35,13 @@ _ALIKE = f"{_IN_FAMILY} e.asked IN {{0}} UNION {_IN_FAMILY} e.edited IN {{0}}"
 _OF_CALL_IN_FAMILY = f"{_IN_FAMILY} e.asked = ? AND e.call_id = ? ORDER BY e.updated"
 _NOT_READS = f"{_IN_FAMILY} e.kind != 'read' ORDER BY e.updated"
 _WRITES_OF_RELATIVES = (
-    "SELECT count(*), sum(e.attempts), count(e.body), max(e.updated) "
-    "FROM thinkact_threads t JOIN thinkact_effects e ON e.family = t.family AND e.thread != t.id "
-    "WHERE t.name = ? AND t.origin IS NOT NULL AND e.kind = 'write' AND e.attempts > 0 "
-    "AND e.status != 'failed'"
+    "SELECT count(e.thread), sum(e.attempts), count(e.body), max(e.updated) "
+    "FROM thinkact_threads t LEFT JOIN thinkact_effects e ON e.family = t.family "
+    "AND e.thread != t.id AND e.kind = 'write' AND e.attempts > 0 AND e.status != 'failed' "
+    "WHERE t.name = ? AND t.origin IS NOT NULL GROUP BY t.id"
 )
+# A pair of numbers is no thread's lock.
+_LOCK_FAMILY = "SELECT pg_advisory_xact_lock(1718579819, CAST(? AS integer))"
 _OPEN_ATTEMPT = (
     "SELECT attempts FROM thinkact_effects "
     "WHERE status = 'started' AND thread = ? AND call_id = ? AND asked = ?"
@@ -107,8 +109,7 @@ class SqlLedger:
         return [entry for entry in self._read(_NOT_READS, thread) if entry.may_have_happened]
 
     def version_of_relatives(self, thread: str) -> tuple[float, ...] | None:
-        [version] = self._database.rows_directly(_WRITES_OF_RELATIVES, thread)
-        return tuple(version) if version[0] else None
+        return next(map(tuple, self._database.rows_directly(_WRITES_OF_RELATIVES, thread)), None)
 
     def check_held(self, thread: str) -> None:
         with self._writer.transaction(thread):
@@ -128,6 +129,16 @@ class SqlLedger:
             self._writer.defer(thread, write, key=_attempt_of(entry))
         else:
             self._writer.commit(thread, write)
+
+    def record_if_unchanged(self, entry: LedgerEntry, version: tuple[float, ...]) -> bool:
+        write = self._encode(entry, is_start=True)
+        with self._writer.transaction(entry.thread or "") as transaction:
+            sql = transaction.sql
+            if not sql.is_sqlite:  # Forks take turns. SQLite has one writer anyway.
+                sql.rows(_LOCK_FAMILY, transaction.thread.family % 2**31)
+            if is_unchanged := sql.rows(_WRITES_OF_RELATIVES, entry.thread) == [version]:
+                write(transaction)
+        return is_unchanged
 
     def record_decision(self, entry: LedgerEntry) -> None:
         write = self._encode(entry)

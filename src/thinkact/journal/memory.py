@@ -58,6 +58,10 @@ class MemoryLedger:
         with self._mutex:
             self._versions(entry.thread, entry.call_id)[entry.asked_fingerprint] = replace(entry)
 
+    def record_if_unchanged(self, entry: LedgerEntry, version: tuple[float, ...]) -> bool:
+        self.record(entry)
+        return True
+
     def _versions(self, thread: str | None, call_id: str) -> dict[str, LedgerEntry]:
         calls = self._threads.setdefault(thread, {})
         self._threads.move_to_end(thread)

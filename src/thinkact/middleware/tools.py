@@ -63,7 +63,8 @@ class RunToolCall(Middleware):
             yield from pause_if_held(request, call.entry)
             if verdict.result:  # It repeats a call that was made or rejected before.
                 return call.traced(verdict.result)
-            yield from call.record_start()
+            if not (yield from call.record_start()):
+                continue
             try:
                 return (yield from call.execute(call_next))  # This records the result too.
             except OutcomeUnknown as error:

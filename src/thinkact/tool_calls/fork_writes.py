@@ -39,16 +39,26 @@ class _Written:
     has_deleted_write: bool = False
 
 
-def why_fork_must_ask(
-    entry: LedgerEntry, request: ToolCallRequest, invocation: Invocation
-) -> str | None:
-    """Say, for a person, why this write may repeat one of a related thread. None if it cannot."""
-    tool, ledger, thread = request.tool, invocation.ledger, invocation.thread
+def version_to_check(
+    entry: LedgerEntry, tool: BaseTool | None, invocation: Invocation
+) -> tuple[float, ...] | None:
+    """The ledger's `version_of_relatives`. None unless the call is a write in a fork."""
     if entry.kind != "write" or tool is None or is_agent(tool):
         return None
     if entry.given is None:
         return None  # It has waited since format 1, and its question must keep its id.
-    if not (version := ledger.version_of_relatives(thread)):
+    return invocation.ledger.version_of_relatives(invocation.thread)
+
+
+def why_fork_must_ask(
+    entry: LedgerEntry,
+    request: ToolCallRequest,
+    invocation: Invocation,
+    version: tuple[float, ...] | None,
+) -> str | None:
+    """Say, for a person, why this write may repeat one of a related thread. None if it cannot."""
+    tool, ledger, thread = request.tool, invocation.ledger, invocation.thread
+    if not (version and tool):
         return None
     # A program can make thousands of writes, and each would read thousands of entries.
     with invocation.cache.using((_Written, tool.name), dict[Any, _Written]) as cached:

@@ -50,7 +50,7 @@ from thinkact.tool_calls.declaration import (
 )
 from thinkact.tool_calls.execution import Attempt, Handler
 from thinkact.tool_calls.files import CallFiles, attached
-from thinkact.tool_calls.fork_writes import why_fork_must_ask
+from thinkact.tool_calls.fork_writes import version_to_check, why_fork_must_ask
 from thinkact.tool_calls.outcomes import messages_in, outcome_of
 from thinkact.tool_calls.repeats import RUN, Verdict
 from thinkact.tool_calls.results import TEXTS, result_for
@@ -73,6 +73,8 @@ class ToolCallExecution:
     """Set by `validate`."""
     _is_valid: bool = False
     _recorded_at: float = 0
+    _relatives: tuple[float, ...] | None = None
+    """In a fork: the version of the related threads' writes that `decide` went by."""
 
     def load(self) -> None:
         """Read the call's entry from the ledger, or make a new one."""
@@ -174,7 +176,8 @@ class ToolCallExecution:
             # A program's calls are judged one by one.
             writes = None if program_tools_of(tool) else writing_names(tool)
             inner = current_context().inner_call
-            entry.why = why_fork_must_ask(entry, self.request, self.invocation)
+            self._relatives = version_to_check(entry, tool, self.invocation)
+            entry.why = why_fork_must_ask(entry, self.request, self.invocation, self._relatives)
             may_repeat = bool(entry.why or (inner and inner.may_repeat))
             if may_repeat or (writes and repeats.was_used_in_earlier_round(writes, messages)):
                 verdict = Verdict(ask="repeat")
@@ -228,17 +231,27 @@ class ToolCallExecution:
         self._store_arguments()
         return True
 
-    def record_start(self) -> Flow[None]:
-        """Commit "started" before the tool runs, so that a crash cannot hide that it ran."""
+    def record_start(self) -> Flow[bool]:
+        """Commit "started" before the tool runs, so that a crash cannot hide that it ran.
+
+        False if a fork's call must be judged again, as a related thread has written meanwhile.
+        """
         self.invocation.raise_if_cancelled()
-        if self.entry.status == "new":  # Nobody was asked, so nothing may be overwritten.
+        ledger, is_unasked = self.invocation.ledger, self.entry.status == "new"
+        if is_unasked:  # So nothing may be overwritten.
             self.entry.files = [file for file in self.entry.files if file["use"] != "overwrite"]
             self.entry.rule = passing_rule(self.approval_rule)
         self.entry.status = "started"
         self.entry.attempts += 1
         self.invocation.tracked_calls.add(self.entry.call_id)
         self._recorded_at = time.monotonic()
-        yield from flow.offload(self.invocation.ledger.record, self.entry)
+        if not (is_unasked and self._relatives):
+            yield from flow.offload(ledger.record, self.entry)
+        elif not (yield from flow.offload(ledger.record_if_unchanged, self.entry, self._relatives)):
+            self.invocation.tracked_calls.discard(self.entry.call_id)
+            yield from flow.offload(self.load)
+            return False
+        return True
 
     def execute(self, handler: Handler) -> Flow[Any]:
         """Run the tool with the approved arguments, and record its result."""
