@@ -103,6 +103,13 @@ def test_reviewed_calls_are_decided_one_by_one_within_their_choices(make, mode, 
         assert [call["arguments"] for call in shown["calls"] if "edited" in call] == [
             {"amount": 20}
         ]
+    _, reply, *results = server.get("t/steps/2")["values"]["messages"]
+    for parts in (
+        results,
+        reply["calls"],
+        server.get("t/steps/1")["values"]["messages"][1]["calls"],
+    ):
+        assert [p["edited_arguments"] for p in parts if "edited_arguments" in p] == [{"amount": 20}]
 
 
 @makers

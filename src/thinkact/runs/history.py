@@ -86,8 +86,25 @@ def history_json(messages: Sequence[BaseMessage], start: int = 0) -> list[dict[s
     return [{"step": at, **message_json(message)} for at, message in placed[start:]]
 
 
-def state_json(checkpoint: Checkpoint) -> dict[str, Any]:
+def state_json(checkpoint: Checkpoint, latest: Sequence[BaseMessage]) -> dict[str, Any]:
+    """`latest` are the thread's messages now, which tell of the edits that a checkpoint lacks."""
     stored = checkpoint["channel_values"]
     values = {name: value for name, value in stored.items() if is_state_channel(name)}
     values["messages"] = history_json(values.get("messages", []))
+    edits = _edits_in(latest)
+    for message in values["messages"]:
+        for part in (message, *message.get("calls", ())):
+            if (key := (message["id"], part.get("call_id"))) in edits:
+                part["edited_arguments"] = edits[key]
     return {"checkpoint_id": checkpoint["id"], "time": checkpoint["ts"], "values": values}
+
+
+def _edits_in(messages: Sequence[BaseMessage]) -> dict[tuple[str | None, str], dict[str, Any]]:
+    """By the id of the reply or the result, and that of the call, which a model may use again."""
+    edits, reply_id = {}, None
+    for message in messages:
+        if not isinstance(message, ToolMessage):
+            reply_id = message.id
+        elif (edited := EDITED_ARGUMENTS.get(message)) is not None:
+            edits |= {(key, message.tool_call_id): edited for key in (reply_id, message.id)}
+    return edits

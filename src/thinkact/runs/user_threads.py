@@ -66,7 +66,7 @@ class UserThreads(UserRequests):
         if position >= len(positions) or not result.checkpoint:
             raise NotFound(f"The thread has no step {position}.")
         checkpoint = checkpoint_with(self.journal, name, result.checkpoint, positions[position][-1])
-        return {"step": position, **state_json(checkpoint)}
+        return {"step": position, **state_json(checkpoint, result.messages)}
 
     def effects(self, thread: str) -> list[dict[str, Any]]:
         """What the thread and its forks did, or may have done, to the world."""
