@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain.agents import create_agent as langchains_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langgraph.types import interrupt
 
 from tests.server.in_process import Obedient, calling
 from tests.support.team import APPROVE, KEYS, Team
-from thinkact import create_agent, durable, open_journal
+from thinkact import create_agent, durable, open_journal, tool
 from thinkact.errors import SetupError, ThreadBusy
 from thinkact.journal.contract import Decider
 from thinkact.journal.tables import threads
@@ -92,7 +93,50 @@ def test_a_cancelled_call_leaves_the_inbox_and_never_runs(on_each_database):
     team.post("ann", "threads/t/resume")
     assert (team.get("ann", "threads/t")["answer"], team.paid) == ("Finished.", [])
     assert team.audit("outcome") == [("withdrawn",)] * 2
+    assert "the user cancelled" in team.get("ann", "threads/t")["calls"][0]["result"]
     assert len(team.ask("ann", "t", "Pay eve")["pending"]) == 1
+
+
+def test_the_steps_say_who_decided(team):
+    team.ask("ann", "t", "Pay eve joe lost")
+    edit = {"type": "edit", "arguments": {"to": "kim"}}
+    team.decide("boss", {"eve": {"type": "reject"}, "joe": edit, "lost": APPROVE})
+    team.decide("boss", {"lost": {"type": "done"}})
+    told = [call["result"] for call in team.get("ann", "threads/t")["calls"]]
+    assert ["he approver" in text and "user" not in text for text in told] == [True] * 3
+    assert "the approver rejected this call" in team.send("ann", "GET", "/threads/t").text
+
+    review = {"middleware": [HumanInTheLoopMiddleware({"pay": True})]}
+    team = Team(team.journal, options=review)
+    team.ask("ann", "u", "Pay eve")
+    team.decide("boss", {"eve": {"type": "reject"}})
+    assert "A reviewer rejected" in team.send("ann", "GET", "/threads/u").text
+
+
+@pytest.mark.parametrize("how", ["cancel", "message", "library"])
+def test_a_write_that_is_withdrawn_at_its_own_interrupt(team, how):
+    @tool(effect="write")
+    def pay(to: str) -> str:
+        """Pay somebody."""
+        return interrupt("From which account?")
+
+    def outcomes():
+        return [row[1:] for row in team.audit("tool", "outcome", "attempts") if row[0] == "pay"]
+
+    team = Team(team.journal, create=lambda model, _, **more: create_agent(model, [pay], **more))
+    team.ask("ann", "t", "Pay eve")
+    team.decide("boss", {"eve": APPROVE})
+    assert outcomes() == [("waiting", 1)]
+    if how == "library":
+        team.agent.invoke({"messages": "Never mind."}, {"configurable": {"thread_id": "ann:t"}})
+    elif how == "message":
+        team.ask("ann", "t", "Never mind.")
+    else:
+        team.post("ann", "threads/t/cancel")
+    assert outcomes() == [("withdrawn", 1)]
+    if how == "cancel":
+        team.post("ann", "threads/t/resume")
+        assert outcomes() == [("waiting", 2)]
 
 
 def test_a_cancel_overtakes_a_decision_that_no_worker_has_begun(team):

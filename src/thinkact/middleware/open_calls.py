@@ -26,7 +26,7 @@ from thinkact.tool_calls.decisions import fingerprint
 from thinkact.tool_calls.outcomes import open_calls, outcome_of, results_in
 from thinkact.tool_calls.program_tools import with_program_tools
 from thinkact.tool_calls.programs import with_changes_made
-from thinkact.tool_calls.results import TEXTS, result_for, tool_result
+from thinkact.tool_calls.results import TEXTS, decision_text, result_for, tool_result
 
 
 @dataclass
@@ -136,13 +136,15 @@ def _close(
         return _close(call, request, invocation, retries, withholds)
     if retry := _retry_entry(entry, invocation):
         retries.append(tool_call(name=retry.tool, args=_as_written(retry), id=retry.call_id))
-        return result_for(entry, "unknown", TEXTS["retried"])
+        return result_for(entry, "unknown", decision_text("retried"))
     # An approved call that has not started was waiting for an earlier write of its step.
     if entry.status == "waiting" or (entry.status == "approved" and not entry.attempts):
         result = result_for(entry, "rejected", TEXTS["rejected_by_message"])
         # In no run, since the new message may well ask for the same call.
         entry = replace(entry, status="rejected", run=NO_RUN, result=result)
         ledger.record(entry)
+    elif entry.status == "approved":  # It waited at its own `interrupt()`, which is gone.
+        ledger.record(replace(entry, run=NO_RUN))
     return _result_of(entry, withholds)
 
 

@@ -1,9 +1,10 @@
 """Every effect in the journal, with who let it happen."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -14,8 +15,10 @@ from thinkact.journal.decision_log import decisions_on
 from thinkact.journal.saver import Journal
 from thinkact.journal.sql import Sql
 from thinkact.journal.tables import decisions, effects, requests, threads
+from thinkact.runs.waiting import prefix_of
 
 _PERMITS = ("approve", "edit", "retry", "respond")
+_OPEN = ("waiting", "approved")
 _BATCH = 500
 _Query = sa.Select[*tuple[Any, ...]]
 
@@ -50,6 +53,7 @@ def read_effects(
     """Oldest first, from one snapshot, and a few at a time."""
     with journal.database.reading() as connection:
         sql = journal.database.sql(connection)
+        withdrawn_at = lru_cache(partial(_latest_withdrawal, sql))
 
         def rows(query: _Query) -> Iterator[Any]:
             time = query.selected_columns.time
@@ -62,8 +66,10 @@ def read_effects(
         both = rows(_ledger_rows()), rows(_calls_known_only_by_decisions())
         for row in heapq.merge(*both, key=attrgetter("time")):
             log = decisions_on(sql, row.thread, row.call_id)
-            is_in_ledger = "asked" in row._fields
-            yield _from_ledger(journal, sql, row, log) if is_in_ledger else _from_log(row, log)
+            if "asked" in row._fields:
+                yield _from_ledger(journal, sql, row, log, withdrawn_at)
+            else:
+                yield _from_log(row, log)
 
 
 def decision_json(decision: LoggedDecision) -> dict[str, Any]:
@@ -102,19 +108,34 @@ def _calls_known_only_by_decisions() -> _Query:
     )
 
 
-def _from_ledger(journal: Journal, sql: Sql, row: Any, log: list[LoggedDecision]) -> Effect:
+def _latest_withdrawal(sql: Sql, thread_id: int) -> float:
+    calls = sql.rows("SELECT DISTINCT call_id FROM thinkact_decisions WHERE thread = ?", thread_id)
+    log = (one for (call_id,) in calls for one in decisions_on(sql, thread_id, call_id))
+    return max((decision.time for decision in log if decision.type == "withdraw"), default=0)
+
+
+def _from_ledger(
+    journal: Journal,
+    sql: Sql,
+    row: Any,
+    log: list[LoggedDecision],
+    withdrawn_at: Callable[[int], float],
+) -> Effect:
     versions = journal.ledger.read_call(sql, row.name, row.call_id)
     entry = next(version for version in versions if version.asked_fingerprint == row.asked.hex())
     if row.started and not (log or row.rule):
         log = _decisions_on_first_try(journal, sql, row, entry)
     outcome = _outcome(entry.status, entry.attempts, log, was_left_behind=entry.run == NO_RUN)
+    # A call's own `interrupt()` is withdrawn under another id, but along with all that waits.
+    if outcome in _OPEN and withdrawn_at(row.thread) > row.time:
+        outcome = "withdrawn"
     # The ledger does not keep a read's arguments.
     arguments = entry.arguments or (log[-1].arguments if log else None) or {}
     user = _user_of(row)
     return Effect(
         time=_iso(row.time),
         user=user,
-        thread=row.name.removeprefix(f"{user}:" if user else ""),
+        thread=row.name.removeprefix(prefix_of(user)),
         call_id=row.call_id,
         tool=entry.tool,
         effect=entry.kind,
@@ -135,11 +156,11 @@ def _from_log(row: Any, log: list[LoggedDecision]) -> Effect:
     else:
         outcome = {"reject": "rejected", "withdraw": "withdrawn"}.get(last.type, "unrecorded")
     # Its thread was deleted before it could run.
-    is_dropped = row.deleted and outcome in ("waiting", "approved")
+    is_dropped = row.deleted and outcome in _OPEN
     return Effect(
         time=_iso(row.time),
         user=user,
-        thread=last.thread.removeprefix(f"{user}:" if user else ""),
+        thread=last.thread.removeprefix(prefix_of(user)),
         call_id=row.call_id,
         tool=last.tool,
         effect=remains.get("kind"),
@@ -181,11 +202,12 @@ def _outcome(
         return "failed"
     if attempts and status in ("started", "rejected", "superseded"):
         return "unknown"
-    if last == "withdraw" or (status == "rejected" and was_left_behind):
+    if last == "withdraw" or (status in ("rejected", "approved") and was_left_behind):
         return "withdrawn"
     if status == "rejected":
         return "rejected" if last in (None, "reject") else "withdrawn"
-    return "waiting" if status == "waiting" else "approved"
+    is_at_own_interrupt = status == "approved" and attempts
+    return "waiting" if status == "waiting" or is_at_own_interrupt else "approved"
 
 
 def _who_decided(log: list[LoggedDecision], attempts: int, rule: str | None) -> dict[str, Any]:

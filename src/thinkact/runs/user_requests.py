@@ -18,6 +18,7 @@ from thinkact.runs.result import Result
 from thinkact.runs.uploads.agents import recipe_of
 from thinkact.runs.waiting import WaitingThreads, prefix_of
 from thinkact.tool_calls.approval import WRITES_NEED_APPROVAL
+from thinkact.tool_calls.results import HAS_APPROVERS
 
 
 @dataclass
@@ -123,6 +124,8 @@ class UserRequests:
 
         if self.worker_name:
             work = work | {"worker": self.worker_name}
+        if self.approvers:
+            work = work | {HAS_APPROVERS: True}
         # In the user's own graph, that graph says which calls wait.
         if self.approvers and recipe_of(self.agent):
             work = work | {WRITES_NEED_APPROVAL: True}

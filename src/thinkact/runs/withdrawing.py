@@ -33,7 +33,7 @@ def withdraw(journal: Journal, thread: str, decider: Decider) -> None:
         withdrawn = [logged(thread, question, _WITHDRAW, decider) for question in questions]
         log_under_lock(journal.writer, thread, withdrawn)
         for entry in journal.ledger.not_begun(thread):
-            answer = result_for(entry, "rejected", TEXTS["rejected"])
+            answer = result_for(entry, "rejected", TEXTS["withdrawn"])
             # In no run, so that a later one may ask for the same call.
             journal.ledger.record(replace(entry, status="rejected", run=NO_RUN, result=answer))
         if result and questions:

@@ -29,7 +29,7 @@ from thinkact.tool_calls.declaration import (
 )
 from thinkact.tool_calls.outcomes import messages_in
 from thinkact.tool_calls.program_tools import with_program_tools
-from thinkact.tool_calls.results import TEXTS, result_for
+from thinkact.tool_calls.results import TEXTS, decision_text, result_for
 
 Predicate = Callable[[ToolCall], bool]
 Approve = Collection[str | Predicate] | Predicate | None
@@ -146,12 +146,12 @@ def ask_and_apply(
         decider = Decider(decision.by or login_name(), "library")
         entry.decision = logged(invocation.thread, question(entry, reason), answer, decider)
     if decision.type == "reject":
-        text = TEXTS["retry_rejected" if reason == "unknown_outcome" else "rejected"]
+        text = decision_text("retry_rejected" if reason == "unknown_outcome" else "rejected")
         if decision.note:
             text += " " + TEXTS["rejection_reason"].format(reason=decision.note)
         entry.status, entry.result = "rejected", result_for(entry, "rejected", text)
     elif decision.type == "done":
-        text = f"{TEXTS['confirmed']} {decision.note}".strip()
+        text = f"{decision_text('confirmed')} {decision.note}".strip()
         entry.status, entry.result = "succeeded", result_for(entry, "success", text)
     else:
         performs = fingerprint(entry.tool, decision.arguments)

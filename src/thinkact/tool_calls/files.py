@@ -17,7 +17,7 @@ from thinkact.provenance.evidence import Conversation, Evidence
 from thinkact.tool_calls.declaration import CHANGING, file_arguments_of, kind_of
 from thinkact.tool_calls.outcomes import latest_calls, messages_in, results_in
 from thinkact.tool_calls.program_tools import is_subagent, with_program_tools
-from thinkact.tool_calls.results import TEXTS, error_text, result_for
+from thinkact.tool_calls.results import TEXTS, decision_text, error_text, result_for
 
 log = logging.getLogger("thinkact")
 
@@ -85,7 +85,7 @@ class CallFiles:
         changed = "" if is_new else ", ".join(map(repr, _not_yet_shown(files, entry.files)))
         # A plain graph finds answers by position, so there the old one would be used again.
         if changed and not (invocation.is_durable and invocation.can_pause):
-            return self._refuse(ToolException(TEXTS["files_changed"].format(paths=changed)))
+            return self._refuse(ToolException(decision_text("files_changed", paths=changed)))
         entry.files = files
         if changed:
             log.warning("%s waits again: %s was not shown as it is now.", entry.tool, changed)

@@ -16,7 +16,7 @@ from thinkact.tool_calls.decisions import Reason, fingerprint
 from thinkact.tool_calls.files import attached
 from thinkact.tool_calls.outcomes import calls_in, latest_calls, outcome_of, with_subagent_calls
 from thinkact.tool_calls.programs import split_id
-from thinkact.tool_calls.results import TEXTS, result_for
+from thinkact.tool_calls.results import TEXTS, decision_text, result_for
 
 _ACTED = ("success", "unknown")
 
@@ -196,9 +196,9 @@ def _already_refused(
         if (other.thread, other.run) != (entry.thread, entry.run):
             continue
         if other in twins and other.status == "rejected":
-            return result_for(entry, "rejected", TEXTS["already_rejected"])
+            return result_for(entry, "rejected", decision_text("already_rejected"))
         if other not in twins and other.is_edited:
-            return result_for(entry, "rejected", TEXTS["already_edited"])
+            return result_for(entry, "rejected", decision_text("already_edited"))
     return None
 
 

@@ -12,13 +12,25 @@ from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
 from thinkact import metadata
+from thinkact.context import current_context
 from thinkact.journal.contract import LedgerEntry
 from thinkact.metadata import Outcome
 from thinkact.prompts import load_prompts
 from thinkact.text import sendable, shorten, without_secrets
 
 TEXTS = load_prompts("tool_results")
+HAS_APPROVERS = "has_approvers"
+"""Set in the requests of a server with approvers, where a thread's user decides nothing."""
 _MAX_NOTE_CHARS = 2000
+
+
+def decision_text(name: str, **fields: str) -> str:
+    """One of `TEXTS` that says who has decided."""
+    request, user = current_context().queued_request, current_context().user
+    # With no request, it is the command that runs the thread of a server's user.
+    is_by_another = request.work.get(HAS_APPROVERS) if request else user
+    who = "the approver" if is_by_another else "the user"
+    return TEXTS[name].format(who=who, Who=who.capitalize(), **fields)
 
 
 def tool_result(call_id: str | None, tool: str, outcome: Outcome, text: str) -> ToolMessage:
@@ -121,7 +133,7 @@ def _with_edit_note(result: ToolMessage, entry: LedgerEntry) -> ToolMessage:
     if not entry.is_edited:
         return result
     arguments = json.dumps(entry.arguments, ensure_ascii=False, default=str)
-    note = TEXTS["edited"].format(arguments=shorten(arguments, _MAX_NOTE_CHARS)) + "\n"
+    note = decision_text("edited", arguments=shorten(arguments, _MAX_NOTE_CHARS)) + "\n"
     result = with_text(result, note + result.text)
     metadata.EDITED_ARGUMENTS.set(result, entry.arguments)
     metadata.NOTE_BEFORE.set(result, note)

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
@@ -27,7 +28,7 @@ from thinkact.text import counted, printable, shorten
 from thinkact.tool_calls.decisions import CHOICES
 from thinkact.tool_calls.declaration import RUN_PYTHON
 from thinkact.tool_calls.format_1 import upgraded
-from thinkact.tool_calls.outcomes import results_in
+from thinkact.tool_calls.outcomes import outcome_of, results_in
 from thinkact.tool_calls.outputs import outputs_of
 from thinkact.trace.labels import duration, facts
 from thinkact.trace.spans import Span
@@ -114,6 +115,8 @@ def _result_text(result: ToolMessage) -> str:
     text = str(result.text)
     if EDITED_ARGUMENTS.get(result) is not None:  # The call shows its edit, as the note does.
         text = text.removeprefix(NOTE_BEFORE.get(result) or "")
+    if outcome_of(result) == "rejected":  # LangChain's review says so of an approver too.
+        text = re.sub("^User rejected", "A reviewer rejected", text)
     for note in outputs_of(result).notes:  # They are listed below it.
         text = text.replace(f"\n{note}", "")
     return for_page(text, is_from_tool=True) if result.status == "error" else text
