@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from thinkact.journal.database import Database
-from thinkact.journal.tables import announcements, threads
+from thinkact.journal.tables import announcements, id_of_thread, threads
 
 
 @dataclass
@@ -48,5 +48,4 @@ class Announcements:
 
 
 def _in_thread(thread: str) -> sa.ColumnElement[bool]:
-    own = sa.select(threads.c.id).where(threads.c.name == thread).scalar_subquery()
-    return announcements.c.thread == own
+    return announcements.c.thread == id_of_thread(thread)

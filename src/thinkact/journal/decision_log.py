@@ -7,12 +7,11 @@ from time import time
 
 import sqlalchemy as sa
 
-from thinkact.journal import tables
 from thinkact.journal.blobs import from_body, to_body
 from thinkact.journal.contract import LoggedDecision
 from thinkact.journal.database import Database
 from thinkact.journal.sql import Sql
-from thinkact.journal.tables import decisions, effects, threads
+from thinkact.journal.tables import decisions, effects, id_of_thread, threads
 from thinkact.journal.transactions import ThreadWriter
 
 _LATEST = "SELECT coalesce(max(id), 0) FROM thinkact_decisions WHERE thread = "
@@ -36,8 +35,7 @@ class DecisionLog:
             return int(sql.rows(query, thread)[0][0])
 
     def of_thread(self, thread: str) -> list[LoggedDecision]:
-        own = sa.select(threads.c.id).where(threads.c.name == thread).scalar_subquery()
-        return self._read(decisions.c.thread == own)
+        return self._read(decisions.c.thread == id_of_thread(thread))
 
     def with_call_id(self, call_id: str) -> list[LoggedDecision]:
         """In any thread: forks share ids, and some models count theirs from 0."""
@@ -54,7 +52,7 @@ def log_decisions(sql: Sql, thread_id: int, new: Sequence[LoggedDecision]) -> No
         for one in new
     ]
     if rows:
-        sql.insert(tables.decisions, *rows)
+        sql.insert(decisions, *rows)
 
 
 def log_under_lock(writer: ThreadWriter, thread: str, new: Sequence[LoggedDecision]) -> None:

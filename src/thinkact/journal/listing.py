@@ -7,32 +7,16 @@ import sqlalchemy as sa
 
 from thinkact.journal import tables
 from thinkact.journal.database import Database
-from thinkact.journal.tables import (
-    checkpoints,
-    effects,
-    name_starts_with,
-    requests,
-    threads,
-    writes,
-)
+from thinkact.journal.tables import checkpoints, effects, name_starts_with, requests, threads
 
 _HAS_CHECKPOINTS = sa.exists().where(checkpoints.c.thread == threads.c.id)
 _HAS_REQUESTS = sa.exists().where(requests.c.thread == threads.c.id)
 _NEEDS_DECISION = (effects.c.status == "waiting") | effects.c.kind.in_(["write", "undeclared"])
 _UNDECIDED = sa.select(effects.c.thread).where(tables.IS_UNSETTLED, _NEEDS_DECISION)
 _HAS_UPLOADS = sa.exists().where(tables.uploads.c.thread == threads.c.id)
-_IN_MAIN_GRAPH = (checkpoints.c.thread == threads.c.id) & (checkpoints.c.namespace == "")
-_LATEST_CHECKPOINT = (
-    sa.select(sa.func.max(checkpoints.c.id)).where(_IN_MAIN_GRAPH).correlate(threads)
-)
-_IS_IN_MID_STEP = sa.exists().where(
-    writes.c.thread == threads.c.id,
-    writes.c.namespace == "",
-    writes.c.checkpoint == _LATEST_CHECKPOINT.scalar_subquery(),
-)
 # No worker has counted the interrupts of a thread of format 1, or of one that a program ran.
 _MAY_HAVE_INTERRUPTS = sa.case(
-    (threads.c.interrupts.is_(None), _IS_IN_MID_STEP), else_=threads.c.interrupts > 0
+    (threads.c.interrupts.is_(None), tables.IS_IN_MID_STEP), else_=threads.c.interrupts > 0
 )
 _MAY_WAIT = threads.c.id.in_(_UNDECIDED) | _MAY_HAVE_INTERRUPTS
 
@@ -43,6 +27,12 @@ class ThreadInfo:
     updated: datetime
     cursor: str
     is_fork: bool
+
+
+def parse_cursor(cursor: str) -> tuple[float, int]:
+    """The time of a thread's latest write, and its row. Listings are in falling order of these."""
+    moment, _, number = cursor.partition("-")
+    return float(moment), int(number)
 
 
 @dataclass
@@ -65,15 +55,19 @@ class ThreadListing:
         has_anything = _HAS_CHECKPOINTS | _HAS_REQUESTS | _HAS_UPLOADS
         query = query.where(has_anything if with_accepted else _HAS_CHECKPOINTS)
         if cursor:
-            moment, _, number = cursor.partition("-")
-            is_older = columns.id < sa.literal(int(number), sa.BigInteger)
-            same_moment = (columns.updated == float(moment)) & is_older
-            query = query.where((columns.updated < float(moment)) | same_moment)
+            moment, number = parse_cursor(cursor)
+            is_older = columns.id < sa.literal(number, sa.BigInteger)
+            same_moment = (columns.updated == moment) & is_older
+            query = query.where((columns.updated < moment) | same_moment)
         query = query.order_by(columns.updated.desc(), columns.id.desc()).limit(limit)
         return [
             ThreadInfo(name, datetime.fromtimestamp(at, UTC), f"{at:.9f}-{number}", bool(origin))
             for name, at, number, origin in self.database.rows(query)
         ]
+
+    def in_mid_step(self, prefix: str) -> set[str]:
+        query = sa.select(threads.c.name).where(name_starts_with(prefix), tables.IS_IN_MID_STEP)
+        return {row.name for row in self.database.rows(query)}
 
     def unused_since(self, moment: float) -> list[str]:
         query = sa.select(threads.c.name).where(threads.c.updated < moment).order_by(threads.c.id)

@@ -15,7 +15,15 @@ from thinkact.journal.decision_log import NewDecisions, log_if_first
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.notifications import NOTIFY, thread_key
 from thinkact.journal.retries import Attempt, ClientState
-from thinkact.journal.tables import IS_HELD, VERSION_TABLE, name_starts_with, requests, threads
+from thinkact.journal.tables import (
+    IS_HELD,
+    VERSION_TABLE,
+    id_of_thread,
+    name_starts_with,
+    record_user,
+    requests,
+    threads,
+)
 from thinkact.journal.transactions import ThreadWriter
 
 _RETRY_LOCK = 0x74617274
@@ -147,9 +155,8 @@ class RequestStore:
         return {request_id for (request_id,) in self.database.rows_directly(query)}
 
     def cancel(self, thread: str) -> None:
-        own = sa.select(threads.c.id).where(threads.c.name == thread).scalar_subquery()
         with self.database.writing() as connection:
-            change = requests.update().where(requests.c.thread == own, _IS_OPEN)
+            change = requests.update().where(requests.c.thread == id_of_thread(thread), _IS_OPEN)
             connection.execute(change.values(is_cancelled=True))
 
     def hold(self, held: Sequence[Request]) -> None:
@@ -204,10 +211,7 @@ class RequestStore:
         new |= {"key": key, "fingerprint": fingerprint, "attempts": 0, "is_cancelled": False}
         new |= {"updated": time.time(), "client": "waiting" if is_awaited else None}
         sql.insert(requests, new)
-        if user := prefix.removesuffix(":"):
-            connection.execute(
-                threads.update().where(threads.c.id == row.id).values(user_name=user)
-            )
+        record_user(connection, row.id, prefix)
         # The key may have gone to another thread's request just now.
         mine = requests.c.key == key if key else requests.c.thread == row.id
         accepted = _from_row(connection.execute(_LATEST.where(mine)).one())

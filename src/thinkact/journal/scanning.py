@@ -9,21 +9,9 @@ from langgraph.constants import START
 
 from thinkact.journal.blobs import from_body
 from thinkact.journal.checkpoints import CheckpointSaver
-from thinkact.journal.tables import checkpoints, name_starts_with, requests, threads, writes
+from thinkact.journal.tables import IS_IN_MID_STEP, checkpoints, requests, threads
 from thinkact.journal.values import ValueReader
 
-_own = checkpoints.alias()
-_LATEST_ID = (
-    sa.select(_own.c.id)
-    .where(_own.c.thread == threads.c.id, _own.c.namespace == "")
-    .order_by(_own.c.id.desc())
-    .limit(1)
-    .correlate(threads)
-    .scalar_subquery()
-)
-_HAS_PENDING_WRITES = sa.exists().where(
-    writes.c.thread == threads.c.id, writes.c.namespace == "", writes.c.checkpoint == _LATEST_ID
-)
 _LATEST_BODY = (
     sa.select(checkpoints.c.body)
     .where(checkpoints.c.thread == threads.c.id, checkpoints.c.namespace == "")
@@ -31,12 +19,6 @@ _LATEST_BODY = (
     .limit(1)
     .scalar_subquery()
 )
-
-
-def in_mid_step(journal: CheckpointSaver, prefix: str) -> set[str]:
-    """The threads whose latest checkpoint has pending writes, as one with an interrupt does."""
-    query = sa.select(threads.c.name).where(name_starts_with(prefix), _HAS_PENDING_WRITES)
-    return {row.name for row in journal.database.rows(query)}
 
 
 def ruled_out(
@@ -57,7 +39,7 @@ def ruled_out(
     with journal.database.reading() as connection:
         sql = journal.database.sql(connection)
         unsettled = {name for name, body in connection.execute(outcomes) if not _ended_well(body)}
-        rows = connection.execute(latest.where(chosen, ~_HAS_PENDING_WRITES)).all()
+        rows = connection.execute(latest.where(chosen, ~IS_IN_MID_STEP)).all()
         for name, family, body in rows:
             channels = from_body(body)[3] if body else {}
             if name in unsettled or START in channels or "messages" not in channels:

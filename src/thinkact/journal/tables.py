@@ -59,7 +59,7 @@ threads = sa.Table(
     sa.Column("settings", sa.Text),
     # The thread that it was forked from.
     sa.Column("origin", sa.BigInteger),
-    # Whose it is, if a server with keys has worked on it.
+    # The user for whom it runs, if a server with keys has worked on it. See `record_user`.
     sa.Column("user_name", Name),
     # LangGraph's runtime context as JSON, from the latest run that came with one.
     sa.Column("context", sa.Text),
@@ -231,6 +231,36 @@ IS_HELD = (
     & (requests.c.held_by == threads.c.owner)
     & ~requests.c.is_cancelled
 )
+
+_own = checkpoints.alias()
+_LATEST_CHECKPOINT = (
+    sa.select(_own.c.id)
+    .where(_own.c.thread == threads.c.id, _own.c.namespace == "")
+    .order_by(_own.c.id.desc())
+    .limit(1)
+    .correlate(threads)
+    .scalar_subquery()
+)
+# The thread's latest checkpoint has pending writes, as one with an interrupt does.
+IS_IN_MID_STEP = sa.exists().where(
+    writes.c.thread == threads.c.id,
+    writes.c.namespace == "",
+    writes.c.checkpoint == _LATEST_CHECKPOINT,
+)
+
+
+def id_of_thread(name: str) -> sa.ScalarSelect[int]:
+    return sa.select(threads.c.id).where(threads.c.name == name).scalar_subquery()
+
+
+def record_user(connection: sa.Connection, thread_id: int, prefix: str) -> None:
+    """Store the user from `prefix`, the "USER:" of a thread that a server has accepted work for.
+
+    Names say who may see a thread. But without keys anybody can choose a name with a colon, so
+    only this says for whom its tools run.
+    """
+    if user := prefix.removesuffix(":"):
+        connection.execute(threads.update().where(threads.c.id == thread_id).values(user_name=user))
 
 
 def name_starts_with(prefix: str) -> sa.ColumnElement[bool]:

@@ -12,7 +12,14 @@ import zstandard
 from thinkact.errors import JournalError, SetupError
 from thinkact.journal.database import DamagedData, Database
 from thinkact.journal.locks import ThreadLocks
-from thinkact.journal.tables import name_starts_with, threads, upload_contents, uploads
+from thinkact.journal.tables import (
+    id_of_thread,
+    name_starts_with,
+    record_user,
+    threads,
+    upload_contents,
+    uploads,
+)
 
 Kind = Literal["data", "document", "image", "attachment"]
 """An attachment is a document that goes whole with a message, as an image does."""
@@ -83,9 +90,7 @@ class UploadStore:
             connection.execute(upload_contents.insert().values(id=upload.content, body=body))
             values = vars(upload) | {"reading": json.dumps(upload.reading)}
             connection.execute(uploads.insert().values(thread=row.id, **values))
-            if user := prefix.removesuffix(":"):
-                owned = threads.update().where(threads.c.id == row.id)
-                connection.execute(owned.values(user_name=user))
+            record_user(connection, row.id, prefix)
         self.database.truncate_wal(wait=False)
 
     def remove(self, thread: str, name: str) -> None:
@@ -95,8 +100,8 @@ class UploadStore:
         self.database.truncate_wal(wait=True)
 
     def mark_sent(self, thread: str, sent: Sequence[Upload], message: str) -> None:
-        own = sa.select(threads.c.id).where(threads.c.name == thread).scalar_subquery()
-        chosen = uploads.c.thread == own, uploads.c.content.in_([file.content for file in sent])
+        contents = [file.content for file in sent]
+        chosen = uploads.c.thread == id_of_thread(thread), uploads.c.content.in_(contents)
         with self.database.writing() as connection:
             connection.execute(uploads.update().where(*chosen).values(message=message))
 

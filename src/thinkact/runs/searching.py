@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from thinkact.journal.listing import ThreadInfo
 from thinkact.journal.saver import Journal
-from thinkact.journal.scanning import in_mid_step, ruled_out
+from thinkact.journal.scanning import ruled_out
 from thinkact.metadata import stop_reason_of
 from thinkact.runs.progress import ThreadState, read_thread_state
 from thinkact.runs.result import Result
@@ -54,7 +54,7 @@ def _candidates(
     listing, may_wait = journal.listing, None
     if status == "paused":
         undecided = listing.recent(prefix=prefix, may_wait=True, with_accepted=True)
-        may_wait = in_mid_step(journal, prefix) | {info.name for info in undecided}
+        may_wait = listing.in_mid_step(prefix) | {info.name for info in undecided}
     size = _BATCH
     while batch := listing.recent(size, prefix=prefix, cursor=cursor, with_accepted=True):
         # Each query sorts all threads, so there must be few of them.

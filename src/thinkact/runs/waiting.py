@@ -56,6 +56,7 @@ class WaitingThreads:
         return [waiting for waiting in found if waiting and waiting.calls]
 
     def _user_of(self, name: str) -> str | None:
+        """By its name, as routes find it. One of format 1 or of the command has no stored user."""
         user, colon, _ = name.partition(":")
         return user if colon and user in self.users else None
 

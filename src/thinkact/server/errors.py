@@ -10,10 +10,11 @@ from starlette.exceptions import HTTPException
 
 from thinkact.errors import FormatChanged, JournalError, ThreadBusy
 from thinkact.runs.downloads import Gone
-from thinkact.runs.errors import Conflict, Forbidden, NotFound, TooManyRuns
+from thinkact.runs.errors import Conflict, Forbidden, NotFound, RefusedDecision, TooManyRuns
+from thinkact.runs.uploads.limits import TooLarge, UnsupportedFile
 from thinkact.server.body_limits import body_limit
 from thinkact.server.cors import API_PATHS
-from thinkact.server.responses import error_json
+from thinkact.server.responses import Json, error_json
 from thinkact.server.signing_in import login_url
 from thinkact.views.render import render
 from thinkact.views.wording import for_page
@@ -24,6 +25,8 @@ _STATUSES: dict[type, int] = {
     Conflict: 409,
     ThreadBusy: 409,
     Gone: 410,
+    TooLarge: 413,
+    UnsupportedFile: 415,
     TooManyRuns: 429,
 }
 _PAGE_HEADER = "thinkact-page"
@@ -38,6 +41,8 @@ log = logging.getLogger("thinkact")
 
 
 async def handle_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, RefusedDecision):
+        return Json({"detail": str(error), "call_id": error.call_id}, 422)
     status, text = _status_and_text(request, error)
     path = request.url.path
     is_api = path.startswith(API_PATHS)

@@ -7,8 +7,9 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from thinkact.journal.listing import parse_cursor
 from thinkact.provenance.source import Source
-from thinkact.runs.errors import NotFound, RefusedDecision
+from thinkact.runs.errors import NotFound
 from thinkact.runs.inbox import decide_in_inbox
 from thinkact.runs.user_threads import UserThreads
 from thinkact.runs.waiting import WaitingThread
@@ -74,10 +75,7 @@ def decide_on_waiting_calls(
     thread: Narrowing = None,
 ) -> Json:
     """Decide on calls of your inbox, in any threads. If one is refused, none is applied."""
-    try:
-        decide_in_inbox(threads, body.as_given(), user, thread)
-    except RefusedDecision as error:
-        return Json({"detail": str(error), "call_id": error.call_id}, 422)
+    decide_in_inbox(threads, body.as_given(), user, thread)
     return Json({"decided": list(body.decisions)}, 202)
 
 
@@ -103,7 +101,7 @@ def download_attachment(
     """For an approver: a file that another user's call attaches, while that call waits."""
     threads.check_may_decide_for(user)
     found = (item for item in threads.waiting.find(threads.journal, user) if item.thread == thread)
-    for call in (call for item in found if item.user == user for call in item.calls):
+    for call in (call for item in found for call in item.calls):
         if call["call_id"] == call_id:
             outputs, owner = Outputs(pending_files(call)), threads.of_user(user)
             return downloads.download_file(request, owner, thread, outputs, number, folder, sha256)
@@ -115,9 +113,8 @@ def _page_of(
 ) -> tuple[list[WaitingThread], str | None]:
     """A page of the Inbox in whole threads, and the cursor of the next, which is not empty."""
     found = threads.inbox()
-    older = [
-        item for item in found if not cursor or _position(item.info.cursor) < _position(cursor)
-    ]
+    after = parse_cursor(cursor) if cursor else None
+    older = [item for item in found if not after or parse_cursor(item.info.cursor) < after]
     page: list[WaitingThread] = []
     calls = 0
     for item in older[:max_threads]:
@@ -126,11 +123,6 @@ def _page_of(
             break
         page.append(item if item.user == threads.user else _as_seen_by_another(item))
     return page, page[-1].info.cursor if len(page) < len(older) else None
-
-
-def _position(cursor: str) -> tuple[float, int]:
-    moment, _, number = cursor.partition("-")
-    return float(moment), int(number)
 
 
 def _as_seen_by_another(item: WaitingThread) -> WaitingThread:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from thinkact.runs.errors import NotFound, RefusedDecision
+from thinkact.runs.errors import NotFound
 from thinkact.runs.history import history_json
 from thinkact.runs.result import Status
 from thinkact.runs.traces import prompt_json
@@ -71,10 +71,7 @@ def start_run(
 @router.post("/threads/{thread}/decisions", **_ACCEPTED)
 def decide(threads: IdempotentThreads, thread: ThreadName, body: schemas.Decisions) -> Json:
     """Decide on waiting calls, and go on. If one decision is refused, none is applied."""
-    try:
-        return _latest_run(threads, threads.decide(thread, body.as_given()))
-    except RefusedDecision as error:
-        return Json({"detail": str(error), "call_id": error.call_id}, 422)
+    return _latest_run(threads, threads.decide(thread, body.as_given()))
 
 
 @router.post("/threads/{thread}/resume", **_ACCEPTED)

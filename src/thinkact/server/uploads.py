@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from thinkact.errors import SetupError
 from thinkact.flow import in_daemon_thread
 from thinkact.journal.uploads import Kind, Upload
-from thinkact.runs.uploads.limits import FILE_TOO_LARGE, MAX_FILE_BYTES, TooLarge, UnsupportedFile
+from thinkact.runs.uploads.limits import FILE_TOO_LARGE, MAX_FILE_BYTES, TooLarge
 from thinkact.runs.user_threads import UserThreads
 from thinkact.server.responses import Json
 from thinkact.server.schemas import NewThreadName, Problem, ThreadName
@@ -83,14 +83,14 @@ async def upload_file(request: Request, threads: Threads, thread: NewThreadName)
         form = await request.form(max_files=1, max_fields=len(_OPTIONS) + 1, max_part_size=1000)
     except HTTPException as error:
         if error.status_code == 413:
-            return Json({"detail": FILE_TOO_LARGE}, 413)
+            raise
         raise SetupError(f"{error.detail} {_ONE_FILE}") from None
     try:
         file = form.get("file")
         if not isinstance(file, UploadFile) or form.keys() - {"file", *_OPTIONS}:
             raise SetupError(f"{_ONE_FILE} The only other fields are {', '.join(_OPTIONS)}.")
         if (file.size or 0) > MAX_FILE_BYTES:
-            return Json({"detail": FILE_TOO_LARGE}, 413)
+            raise TooLarge(FILE_TOO_LARGE)
         name, options = file.filename or "", {k: str(form[k]) for k in _OPTIONS if form.get(k)}
         return await _read(
             lambda: _files(threads, thread).add(name, file.file.read(), options), 201
@@ -136,11 +136,8 @@ async def _read(store: Callable[[], Upload], status: int) -> Json:
         with _reading_slots:
             return store()
 
-    try:
-        # It can take minutes, and a server that is stopping must not wait for it.
-        return Json(_as_json(await asyncio.wrap_future(in_daemon_thread(in_turn))), status)
-    except (TooLarge, UnsupportedFile) as error:
-        return Json({"detail": str(error)}, 413 if isinstance(error, TooLarge) else 415)
+    # It can take minutes, and a server that is stopping must not wait for it.
+    return Json(_as_json(await asyncio.wrap_future(in_daemon_thread(in_turn))), status)
 
 
 def _listed(threads: UserThreads, thread: str) -> list[dict[str, Any]]:
