@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.provider import Fails, Pauses, Says
 from tests.support.serving import until
+from tests.support.team import Team
+from thinkact import open_journal
 from thinkact.testing import call
 
 MAIL = call("send_email", to="a@example.com", subject="Hello", body="First draft")
@@ -102,3 +104,24 @@ def test_the_same_run_sent_again_adds_nothing(server, thread):
     for _ in range(2):
         assert "You said: Hi." in server.http.post("/ag-ui", json=body).text
     assert len(server.get(f"{thread}/history")["items"]) == 2
+
+
+def test_a_run_whose_id_was_used_is_refused_if_it_brings_anything_new(tmp_path):
+    def run(run_id, *texts, status=200, **more):
+        messages = [{"id": text, "role": "user", "content": text} for text in texts]
+        body = {"threadId": "t", "runId": run_id, "messages": messages, **more}
+        return team.send("ann", "POST", "/ag-ui", body, status).text
+
+    with open_journal(tmp_path / "journal.db") as journal:
+        team = Team(journal, approvers=())
+        team.threads.announce = lambda thread: team.work()
+        run("first", "Pay eve")
+        [call] = team.inbox("ann")
+        assert call["question"] in run("first", "Pay eve")
+        answer = {"status": "resolved", "payload": {"approved": True}}
+        resume = [{"interruptId": call["question"], **answer}]
+        assert "runId" in run("first", "Pay eve", "And then?", status=422)
+        assert "runId" in run("first", "Pay eve", resume=resume, status=422)
+        for _ in range(2):
+            assert "Finished." in run("second", "Pay eve", resume=resume)
+        assert team.paid == ["eve"]

@@ -15,7 +15,7 @@ from thinkact.runs.history import history_json
 from thinkact.runs.progress import settled
 from thinkact.runs.result import Result
 from thinkact.runs.user_threads import UserThreads
-from thinkact.server.ag_ui_input import submit
+from thinkact.server.ag_ui_input import check_nothing_is_new, submit
 from thinkact.server.responses import EVENT_STREAM_ROUTE, event_stream, to_json
 from thinkact.server.schemas import ThreadId
 from thinkact.server.security import IdempotentThreads
@@ -34,10 +34,14 @@ def run_agent(threads: IdempotentThreads, body: ag.RunAgentInput) -> Response:
         thread = TypeAdapter(ThreadId).validate_python(body.thread_id)
     except ValidationError:
         raise SetupError("A threadId has 1 to 200 characters, and no slash.") from None
+    threads = threads.with_key(threads.idempotency_key or f"ag-ui {thread} {body.run_id}")
+    # Before the thread is read, so that the thread has what that request brought.
+    was_accepted = threads.earlier_request() is not None
     state = threads.find(thread)
     before = state.result if state else Result(thread, "running")
-    threads = threads.with_key(threads.idempotency_key or f"ag-ui {thread} {body.run_id}")
-    if not threads.earlier_request():  # A client that asks for a run again only listens.
+    if was_accepted:  # A client that asks for a run again only listens.
+        check_nothing_is_new(body, before)
+    else:
         submit(threads, thread, body, before)
     events = _events(threads, thread, body.run_id, len(settled(before.messages)))
     return event_stream(_serialize(event) async for event in events)

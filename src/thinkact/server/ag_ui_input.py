@@ -15,7 +15,8 @@ from thinkact.server.schemas import NO_USER_MESSAGE
 
 
 def submit(threads: UserThreads, thread: str, body: ag.RunAgentInput, before: Result) -> None:
-    new = _new_messages(body, {*before.queued, *(message.id for message in before.messages)})
+    """Accept the answers and the new messages. `before` is the thread as it stands."""
+    new = _new_messages(body, before)
     has_message = bool(new) and new[-1]["role"] == "user"
     context = _context(body, threads.agent) if has_message else None
     # A key serves one request. The message takes it, so a retry adds what a crash left out.
@@ -39,8 +40,20 @@ def submit(threads: UserThreads, thread: str, body: ag.RunAgentInput, before: Re
         raise SetupError(NO_USER_MESSAGE)
 
 
-def _new_messages(body: ag.RunAgentInput, stored_ids: set[str | None]) -> list[dict[str, Any]]:
+def check_nothing_is_new(body: ag.RunAgentInput, before: Result) -> None:
+    """For a run that was accepted earlier. A new message or answer in it would be lost."""
+    waiting = {question.id for question in before.questions}
+    has_answer = any(entry.interrupt_id in waiting for entry in body.resume or ())
+    if has_answer or _new_messages(body, before):
+        raise SetupError(
+            "This runId or Idempotency-Key was used before, so nothing was added to the thread. "
+            "Send the run again with a new one."
+        )
+
+
+def _new_messages(body: ag.RunAgentInput, before: Result) -> list[dict[str, Any]]:
     """Those after the last one that is stored. Only a new thread takes the assistant's too."""
+    stored_ids = {*before.queued, *(message.id for message in before.messages)}
     new: list[dict[str, Any]] = []
     for message in body.model_dump()["messages"]:
         role = message["role"]
