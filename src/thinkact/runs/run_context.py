@@ -47,7 +47,11 @@ def run_config(thread: str, user: str | None) -> RunnableConfig:
 
 
 def hide_context_in_warnings() -> None:
-    """Pydantic would print the context for each call of a tool that takes a bare `ToolRuntime`."""
+    """Keep Pydantic from printing the context for each call of a tool with a bare `ToolRuntime`.
+
+    It holds for the whole process: the warning comes from LangChain's own tools node, in any
+    thread, and `warnings.catch_warnings` is not safe across threads.
+    """
     warnings.filterwarnings("ignore", "(?s)Pydantic serializer warnings:.*field_name='context'")
 
 
