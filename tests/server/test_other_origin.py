@@ -120,6 +120,8 @@ def test_the_cards_of_interrupts_outlast_a_kill(own, page):
     page.get_by_label("The tool is not run").fill("Paid in cash.")
     button(page, "Send this result").click()
     expect(page.locator(".decision.interrupt")).to_contain_text("<b>Seats?</b>")
+    expect(page.locator("#steps")).to_contain_text("A reviewer answered in place of pay")
+    expect(page.locator("main")).to_contain_text("No model call was recorded.")
     page.get_by_label("Your answer").fill("two")
     button(page, "Send as JSON").click()
     expect(page.locator(".interrupt .problem")).to_contain_text("not valid JSON")

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage, get_notification_metadata
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
@@ -74,6 +74,20 @@ def _is_lines(value: Any) -> bool:
     if not (isinstance(value, list) and value and all(isinstance(item, str) for item in value)):
         return False
     return value == [line.strip() for line in printable("\n".join(value)).splitlines() if line]
+
+
+def _is_flat_list(value: Any) -> bool:
+    """Whether it reads well on one line."""
+    are_numbers = isinstance(value, list) and all(isinstance(item, int | float) for item in value)
+    return are_numbers or _is_lines(value)
+
+
+def _is_reviewers_answer(result: ToolMessage) -> bool:
+    """`HumanInTheLoopMiddleware` lets a person give a call's result, and does not run the tool."""
+    match get_notification_metadata(result):
+        case {"source": "hitl_interrupt_decision", "data": {"decision": "respond"}}:
+            return True
+    return False
 
 
 def _pretty(value: Any) -> str:
@@ -155,7 +169,9 @@ _templates.filters.update(
     table=_table,
     thousands="{:,}".format,
 )
-_templates.tests.update(lines=_is_lines, plain=_is_plain)
+_templates.tests.update(
+    lines=_is_lines, flat_list=_is_flat_list, plain=_is_plain, reviewers_answer=_is_reviewers_answer
+)
 _templates.globals.update(
     CHOICES=CHOICES, RUN_PYTHON=RUN_PYTHON, charts=charts, split_waiting=split_waiting
 )
