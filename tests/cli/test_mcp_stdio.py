@@ -148,16 +148,15 @@ def test_an_own_agent_cannot_write_to_stdout_and_can_be_resumed(model, thinkact,
     assert Path("paid").exists()
 
 
-def test_an_own_interrupt_is_answered_through_serve_and_structured_output_comes_back(thinkact):
+def test_an_own_interrupt_is_answered_by_the_command_and_structured_output_comes_back(thinkact):
     Path("asking.py").write_text(ASKING_GRAPH)
     with piped("--agent", f"{Path('asking.py').absolute()}:graph") as pipes:
         paused = pipes.request("tools/call", name="ask", arguments={"task": "Go", "thread": "t"})
         assert "Which colour?" in paused["content"][0]["text"]
         [waiting] = paused["structuredContent"]["pending"]
-        with Hosted(*resume_line(paused["content"][0]["text"])[4:]) as server:
-            decisions = {waiting["call_id"]: {"type": "respond", "value": "red"}}
-            server.post("t/decisions", {"decisions": decisions})
-            result = pipes.request("tools/call", name="get_result", arguments={"thread": "t"})
+        resume = resume_line(paused["content"][0]["text"])[4:]
+        thinkact(*resume, "--respond", f'{waiting["call_id"]}="red"')
+        result = pipes.request("tools/call", name="get_result", arguments={"thread": "t"})
     assert result["structuredContent"]["structured_response"] == {"colour": "red"}
 
 

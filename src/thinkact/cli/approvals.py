@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from thinkact.errors import SetupError
@@ -17,7 +17,10 @@ _QUESTIONS = {
         ("done", "retry", "skip"),
     ),
     "repeat": ("Run it again? [y]es, [n]o, [l]ater: ", ("yes", "no")),
+    "interrupt": ("Answer with [t]ext or [j]son, or [l]ater: ", ("text", "json")),
 }
+_WORDS = {"approve": "yes", "edit": "edit", "reject": "no", "respond": "answer"}
+"""By the choices that `HumanInTheLoopMiddleware` can offer."""
 
 
 def decisions_from_flags(
@@ -26,7 +29,12 @@ def decisions_from_flags(
     reason: str | None,
     short_ids: Mapping[str, str],
 ) -> dict[str, dict[str, Any]]:
-    """Make a decision for each call. `given` has the ids by flag; `edits` each --edit's JSON."""
+    """Make a decision for each call. `given` has the ids by flag; `edits` each --edit's JSON.
+
+    A value of --respond is an id, "=" and JSON.
+    """
+    responses = [text.partition("=") for text in given.get("respond") or ()]
+    given = given | {"respond": [call_id for call_id, _, _ in responses]}
     whole = {short: call_id for call_id, short in short_ids.items()}
     call_ids = {kind: [whole.get(name, name) for name in ids or ()] for kind, ids in given.items()}
     edited_ids = call_ids["edit"]
@@ -37,13 +45,22 @@ def decisions_from_flags(
     decisions: dict[str, dict[str, Any]] = {}
     for kind, ids in call_ids.items():
         for call_id in ids:
-            if call_id in decisions and (decisions[call_id]["type"] != kind or kind == "edit"):
+            if call_id in decisions and (
+                decisions[call_id]["type"] != kind or kind in ("edit", "respond")
+            ):
                 raise SetupError(f"There are two decisions on the call {call_id}. Give one.")
             decisions[call_id] = {"type": kind}
             if reason and kind in ("reject", "done"):
                 decisions[call_id]["reason"] = reason
     for call_id, text in zip(edited_ids, edits, strict=True):
         decisions[call_id]["arguments"] = parse_arguments(text)
+    for call_id, (_, _, text) in zip(call_ids["respond"], responses, strict=True):
+        try:
+            decisions[call_id]["value"] = json.loads(text)
+        except ValueError:
+            raise SetupError(
+                """--respond takes ID=JSON, such as ID=3 or ID='"a text"'."""
+            ) from None
     return decisions
 
 
@@ -124,13 +141,28 @@ def ask_rejection() -> dict[str, Any]:
     return {"type": "reject", "reason": line_editor()("Why (optional): ")}
 
 
+def ask_response(*, is_json: bool) -> dict[str, Any]:
+    text = line_editor()("Answer: ")
+    try:
+        return {"type": "respond", "value": json.loads(text) if is_json else text}
+    except ValueError as error:
+        raise SetupError(f"The answer is not valid JSON: {error}.") from None
+
+
+def _prompt_and_words(question: dict[str, Any]) -> tuple[str, Sequence[str]]:
+    if question["reason"] == "interrupt" or "choices" not in question:
+        return _QUESTIONS[question["reason"]]
+    words = [_WORDS[choice] for choice in question["choices"]]
+    return f"Run it? {', '.join(f'[{w[0]}]{w[1:]}' for w in (*words, 'later'))}: ", words
+
+
 def ask_decision(
     question: dict[str, Any], write: Callable[[str, str], None]
 ) -> dict[str, Any] | None:
     """Show a waiting call, and ask until there is a valid answer. None leaves the call waiting."""
     discard_typed_keys()
     write(question_text(question), "yellow")
-    prompt, words = _QUESTIONS[question["reason"]]
+    prompt, words = _prompt_and_words(question)
     while True:
         try:
             typed = line_editor()(prompt).strip().lower()
@@ -141,6 +173,8 @@ def ask_decision(
                     return {"type": "edit", "arguments": ask_arguments(question)}
                 case "no":
                     return ask_rejection()
+                case "text" | "json" | "answer" as form:
+                    return ask_response(is_json=form == "json")
                 case str(word):
                     return {"type": {"yes": "approve", "skip": "reject"}.get(word, word)}
         except SetupError as error:

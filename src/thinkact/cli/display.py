@@ -31,7 +31,18 @@ _RESUME_FLAGS = {
     "unknown_outcome": "--done {call_id} | --retry {call_id}",
     "repeat": "--approve {call_id} | --done {call_id} | --reject {call_id}",
 }
+_VALUES = {"edit": " JSON", "respond": "=JSON"}
 _STATUS_WORDS = {"success": "done", "error": "failed"}
+
+
+def fits_a_table(result: Result) -> bool:
+    """A graph's own interrupts each have their own choices, so those are put one at a time."""
+    return len(result.questions) > 1 and all("choices" not in q.value for q in result.questions)
+
+
+def _resume_flags(question: dict[str, Any]) -> str:
+    own = " | ".join(f"--{c} {{call_id}}{_VALUES.get(c, '')}" for c in question.get("choices", ()))
+    return (own or _RESUME_FLAGS[question["reason"]]).format(**question)
 
 
 class Display(logging.Handler):
@@ -119,17 +130,17 @@ class Display(logging.Handler):
     def explain_status(self, result: Result) -> None:
         """If the run has no answer, say why, and how to go on."""
         resume = self.command("resume", result)
-        if len(result.questions) > 1:
+        if fits_a_table(result):
             self._explain_table(result)
         else:
             self.show_program_progress(result)
             for question in (interrupt.value for interrupt in result.questions):
                 self.write(question_text(question), "yellow")
-                self.write(f"{resume} {_RESUME_FLAGS[question['reason']].format(**question)}")
+                self.write(f"{resume} {_resume_flags(question)}")
         if result.has_late_result and not result.questions:
             self.write(f"A call that timed out has ended since. To go on: {resume}", "yellow")
         elif result.status == "paused" and not result.questions:
-            self.write("Paused by a tool's own interrupt(), which must be answered from Python.")
+            self.write("Paused by the graph itself. Go on with it where it was started.")
         elif result.status == "failed" and result.answer is None:
             print_error(f"{result.error or 'The run did not finish.'} To go on: {resume}")
         elif result.status in ("stopped", "failed"):

@@ -77,10 +77,6 @@ def _resume_command(settings: "Settings", own_agent: str | None, result: "Result
     if "://" not in journal:
         journal = str(Path(journal).expanduser().absolute())
     command = f"thinkact resume {shlex.quote(result.thread or '')}{journal_flag(journal)}"
-    # Only the page answers a graph's own interrupt.
-    if any("choices" in question.value for question in result.questions):
-        agent = f" --agent {shlex.quote(own_agent)}" if own_agent else ""
-        command = f"thinkact serve{agent}{journal_flag(journal)}"
     return f"cd {shlex.quote(str(Path.cwd()))} && {command}" if own_agent else command
 
 

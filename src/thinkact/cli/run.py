@@ -85,6 +85,9 @@ def resume(
     edit: Annotated[CallIds, _decision("Run it with these arguments.", metavar="ID JSON")] = None,
     done: Annotated[CallIds, _decision("This call did take effect.")] = None,
     retry: Annotated[CallIds, _decision("It did not; run it again.")] = None,
+    respond: Annotated[
+        CallIds, _decision("Answer the graph's own interrupt.", metavar="ID=JSON")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Go on with a thread that paused, failed or was interrupted."""
@@ -94,6 +97,7 @@ def resume(
         thread = next((word for word in words if not word.lstrip().startswith(("{", "["))), thread)
     words.remove(thread)
     call_ids = {"approve": approve, "reject": reject, "edit": edit, "done": done, "retry": retry}
+    call_ids["respond"] = respond
     with _open_runner(flags, thread, as_json, settings_of=thread) as (runner, display):
         paused = runner.result()
         decisions = approvals.decisions_from_flags(call_ids, words, reason, paused.short_ids)
@@ -198,13 +202,14 @@ def _run_and_ask(
 def _ask(runner: "Runner", display: "Display", result: "Result") -> tuple["Decisions", bool]:
     """Return the person's decisions, and whether they have put the rest off."""
     from thinkact.cli.batch_dialogue import BatchDialogue
+    from thinkact.cli.display import fits_a_table
 
     display.show_program_progress(result)
     rows = dict(enumerate((question.value for question in result.questions), 1))
-    if len(rows) > 1:
+    if is_table := fits_a_table(result):
         display.show_table(rows)
     display.show_notes(result.notes)  # A program's have not been shown with a result yet.
-    if len(rows) > 1:
+    if is_table:
         check, command = partial(runner.check_edits, result), display.command("resume", result)
         return BatchDialogue(rows, display.write, check, command).ask()
     decision = approvals.ask_decision(rows[1], display.write)

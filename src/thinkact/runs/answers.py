@@ -37,16 +37,17 @@ def answers_to(
             raise RefusedDecision(f"There are two decisions on the call {call_id}.", call_id)
         decision = {name: value for name, value in decision.items() if name != "question"}
         try:
-            decision = _checked(decision, question, tools.get(question.value["tool"]))
+            decision = checked_decision(decision, question, tools.get(question.value["tool"]))
         except DecisionError as error:
             raise RefusedDecision(str(error), call_id) from None
         answers[question.id] = decision
     return answers
 
 
-def _checked(
+def checked_decision(
     decision: dict[str, Any], question: Interrupt, tool: BaseTool | None
 ) -> dict[str, Any]:
+    """The decision as it is passed on. Raises DecisionError if it does not fit the question."""
     asked = question.value
     if not is_graphs_own(question):
         read_decision(decision, question, tool)

@@ -32,9 +32,15 @@ def input_for(journal: Journal, request: Request) -> Any:
 
 def resume_values(journal: Journal, request: Request) -> dict[str, Any]:
     """The request's answers to those of the graph's own interrupts that wait now."""
-    if not (decisions := request.work.get("decisions")):
-        return {}
-    saved = journal.get_tuple({"configurable": {"thread_id": request.thread}})
+    decisions = request.work.get("decisions")
+    return values_for_interrupts(journal, request.thread, decisions) if decisions else {}
+
+
+def values_for_interrupts(
+    journal: Journal, thread: str, decisions: dict[str, Any]
+) -> dict[str, Any]:
+    """Resume values by interrupt id, of decisions by question id."""
+    saved = journal.get_tuple({"configurable": {"thread_id": thread}})
     return take_decisions(journal, saved, saved_messages(saved), decisions) if saved else {}
 
 

@@ -25,15 +25,18 @@ from thinkact.models.failures import ModelFailure
 from thinkact.new_input import paused_meanwhile
 from thinkact.provenance.source import has_only_trusted_destinations
 from thinkact.runs.agent_tools import tools_by_name
+from thinkact.runs.answers import checked_decision
 from thinkact.runs.build import build_agent, check_model_reads
 from thinkact.runs.fork import fork
+from thinkact.runs.graph_input import values_for_interrupts
+from thinkact.runs.interrupts import is_graphs_own
 from thinkact.runs.ordering import waiting_for
 from thinkact.runs.result import Result, find_result, read_result
 from thinkact.runs.settings import Settings
 from thinkact.runs.uploads.agents import agent_for, with_uploads
 from thinkact.runs.withdrawing import withdrawals
 from thinkact.text import sendable, shorten
-from thinkact.tool_calls.decisions import CHOICES, logged, login_name, read_decision
+from thinkact.tool_calls.decisions import CHOICES, logged, login_name
 
 Decisions = Mapping[str, dict[str, Any]]
 """By call id."""
@@ -69,7 +72,7 @@ class Runner:
         return {"configurable": {"thread_id": self.thread}}
 
     def result(self) -> Result:
-        result = read_result(self.journal, self.thread)
+        result = self._find_result() or read_result(self.journal, self.thread)  # Which raises.
         self._shown = waiting_for(result)
         return result
 
@@ -109,18 +112,20 @@ class Runner:
             paused = self.result()
             answers = self._answers(paused, decisions, {*shown})
             self._log_answers(paused, answers, decisions)
+            if any(is_graphs_own(question) for question in paused.questions):
+                answers |= values_for_interrupts(self.journal, self.thread, answers)
             with with_context(decisions_logged_for=self.thread):
                 return self._stream(agent, Command(resume=answers) if answers else None)
 
     def check_edits(self, paused: Result, decisions: Decisions) -> None:
-        """Raise DecisionError if a waiting call's tool refuses its edited arguments."""
+        """Raise DecisionError if edited arguments, or an interrupt's answer, are not valid."""
         for question in paused.questions:
             decision = decisions.get(question.value["call_id"])
-            if decision and decision["type"] == "edit":
+            if decision and decision["type"] in ("edit", "respond"):
                 agent = agent_for(self.agent, self.journal, self.thread)
                 tool = tools_by_name(agent).get(question.value["tool"])
                 with with_context(user=self.journal.threads.user_of(self.thread)):
-                    read_decision(decision, question, tool)
+                    checked_decision(decision, question, tool)
 
     def fork(self, source: str, position: int | None, **edit: Any) -> None:
         self.first_task = read_result(self.journal, source).first_task
@@ -137,23 +142,33 @@ class Runner:
         log_under_lock(self.journal.writer, self.thread, log)
 
     def _waiting_for(self) -> list[str]:
-        return waiting_for(find_result(self.journal, self.thread))
+        return waiting_for(self._find_result())
+
+    def _find_result(self) -> Result | None:
+        return find_result(self.journal, self.thread, with_interrupts=True)
 
     def _answers(self, result: Result, decisions: Decisions, shown: set[str]) -> dict[str, Any]:
         """Check the decisions, add those that the settings give, and key them by interrupt id."""
         waiting = {question.value["call_id"]: question for question in result.questions}
-        approvals = (q for q in result.questions if q.value["reason"] == "approval")
+        ours = (question for question in result.questions if not is_graphs_own(question))
+        approvals = (question for question in ours if question.value["reason"] == "approval")
         answers = {q.id: {"type": "approve"} for q in approvals if self._approves(q.value)}
         for call_id, decision in decisions.items():
             if call_id not in waiting:
                 listed = shorten(", ".join(waiting), 400)
                 hint = f"Waiting: {listed}." if waiting else "Nothing is waiting."
                 raise DecisionError(f"The call {call_id} is not waiting for a decision. {hint}")
+            if is_graphs_own(waiting[call_id]) and not self.journal.threads.settings(self.thread):
+                raise DecisionError(
+                    "The command does not have the graph that asks this. Answer it in the program "
+                    "or the server that started the thread."
+                )
             reason = waiting[call_id].value["reason"]
-            if decision["type"] not in CHOICES[reason]:
+            choices = waiting[call_id].value.get("choices") or CHOICES[reason]
+            if decision["type"] not in choices:
                 raise DecisionError(
                     f"The call {call_id} waits for {reason}, which takes one of: "
-                    f"{', '.join(CHOICES[reason])}."
+                    f"{', '.join(choices)}."
                 )
             if waiting[call_id].id not in shown:  # Another process has resumed the thread.
                 raise DecisionError(f"The call {call_id} has changed since it was shown.")
@@ -187,8 +202,11 @@ class Runner:
                     elif not namespace and isinstance(event[0], AIMessageChunk):
                         self.on_message(event[0], "")
         except ModelFailure as failure:
-            return replace(self.result(), error=str(failure), failure=failure)
-        return self.result()
+            result = replace(self.result(), error=str(failure), failure=failure)
+        else:
+            result = self.result()
+        self.journal.threads.set_interrupts(self.thread, sum(map(is_graphs_own, result.questions)))
+        return result
 
 
 def _new_messages(updates_by_node: dict[str, Any]) -> list[BaseMessage]:

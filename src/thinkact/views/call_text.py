@@ -30,8 +30,13 @@ def program_text(tool: str, arguments: dict[str, Any]) -> str | None:
 
 def question_text(question: dict[str, Any]) -> str:
     """Describe a waiting call. It is never shortened, since this is what a person agrees to."""
+    if question["reason"] == "interrupt":
+        schema = question.get("response_schema")
+        form = f"\nThe form of the answer: {printable_json(schema)}" if schema else ""
+        return f"The agent asks: {printable_json(question['value'])}{form}"
     why = [one_line(question["why"], 1000)] if "why" in question else []
     problem = "may repeat an earlier write" if why else _PROBLEMS[question["reason"]]
+    why += [one_line(question["description"], 1000)] if "description" in question else []
     lines = (f"  {name}: {printable_json(value)}" for name, value in question["arguments"].items())
     program = program_text(question["tool"], question["arguments"])
     heading = f"The call {question['call_id']} of {question['tool']} {problem}:"
