@@ -101,7 +101,8 @@ def state_json(checkpoint: Checkpoint, latest: Sequence[BaseMessage]) -> dict[st
 
 def _edits_in(messages: Sequence[BaseMessage]) -> dict[tuple[str | None, str], dict[str, Any]]:
     """By the id of the reply or the result, and that of the call, which a model may use again."""
-    edits, reply_id = {}, None
+    edits: dict[tuple[str | None, str], dict[str, Any]] = {}
+    reply_id = None
     for message in messages:
         if not isinstance(message, ToolMessage):
             reply_id = message.id
