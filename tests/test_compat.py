@@ -67,6 +67,15 @@ def test_an_interrupt_that_was_taken_off_its_checkpoint_is_raised_again():
     assert graph.invoke(None, THREAD)["__interrupt__"] == [question]
 
 
+def test_a_pause_in_a_subgraph_stays_on_the_outer_checkpoint_once_it_is_answered():
+    saver = InMemorySaver()
+    graph = graph_of(graph_of(lambda state: {"messages": interrupt("Why?")}), saver)
+    [question] = graph.invoke(NO_MESSAGES, THREAD)["__interrupt__"]
+    graph.invoke(Command(resume="So."), THREAD)
+    saved = saver.list({"configurable": {"thread_id": "t", "checkpoint_ns": ""}})
+    assert [list(map(list, compat.pauses_of_step(one))) for one in saved] == [[], [[question]], []]
+
+
 @pytest.mark.parametrize("defer", [False, True])
 def test_the_tasks_of_each_step_are_counted_as_langgraph_counts_them(defer):
     builder = StateGraph(MessagesState)

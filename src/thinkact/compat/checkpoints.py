@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from langgraph.constants import START
@@ -32,6 +32,12 @@ def pending_interrupts(saved: CheckpointTuple) -> list[Interrupt]:
     finished = {task for task, channel, _ in writes if not is_internal_channel(channel)}
     pauses = {task: value for task, channel, value in writes if channel == INTERRUPT_CHANNEL}
     return [pending for task, value in pauses.items() if task not in finished for pending in value]
+
+
+def pauses_of_step(saved: CheckpointTuple) -> list[Sequence[Interrupt]]:
+    """For each task that paused after a checkpoint, its last interrupts. They stay once it ends."""
+    writes = saved.pending_writes or ()
+    return [value for _, channel, value in writes if channel == INTERRUPT_CHANNEL]
 
 
 def writes_that_withdraw(saved: CheckpointTuple, ids: Collection[str]) -> dict[str, list[Any]]:

@@ -9,15 +9,17 @@ from langgraph.constants import START
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from thinkact.attachments import attached_blocks, content_of
-from thinkact.compat import model_node_behind_hooks
+from thinkact.compat import count_tasks, model_node_behind_hooks, pauses_of_step
 from thinkact.errors import SetupError
 from thinkact.graph import Graph
-from thinkact.journal.contract import holding
+from thinkact.journal.contract import WITHOUT_STATE, holding
 from thinkact.journal.saver import Journal
 from thinkact.metadata import USAGE, pattern_data
+from thinkact.runs.errors import Forbidden
 from thinkact.runs.history import checkpoint_with, positions_of
 from thinkact.runs.result import read_result
 from thinkact.text import sendable
+from thinkact.tool_calls.decisions import is_question
 from thinkact.tool_calls.outcomes import open_calls
 from thinkact.tool_calls.results import tool_result
 
@@ -33,6 +35,7 @@ def fork(
     result: str | None = None,
     arguments: Any = None,
     call_id: str | None = None,
+    has_approvers: bool = False,
 ) -> None:
     """Copy `source` up to a position into `target`, with at most one edit at that position."""
     latest = read_result(journal, source)
@@ -58,6 +61,12 @@ def fork(
     origin = checkpoint_with(journal, source, latest.checkpoint or "", kept[-1])
     agent = get_agent()  # Only now, since its model can take minutes to fetch.
     is_as_saved = origin["channel_values"].get("messages") == kept
+    goes_on = not is_as_saved or count_tasks(origin)
+    if has_approvers and goes_on and _follows_own_interrupt(journal, source, origin["id"]):
+        raise Forbidden(
+            f"Step {at} comes after a decision in its run, so a fork from there could repeat what "
+            "was approved, with nobody asked. Fork at an earlier step, such as your message."
+        )
     # A hand-built graph's replies name no node, but its checkpoint knows where to go on.
     needs_node = not is_as_saved or any(map(USAGE.get, kept))
     if (node := _last_node(kept, agent)) not in agent.nodes and needs_node:
@@ -67,6 +76,23 @@ def fork(
         if not is_as_saved:
             update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]}
             agent.update_state({"configurable": {"thread_id": target}}, update, as_node=node)
+
+
+def _follows_own_interrupt(journal: Journal, thread: str, checkpoint_id: str) -> bool:
+    """Whether the graph's own `interrupt()` paused the run on its way to this checkpoint.
+
+    The ledger has a fork ask again about its calls. What such an answer allowed, nothing knows.
+    """
+    for earlier in reversed(journal.threads.lineage(thread, checkpoint_id)):
+        place = {"thread_id": thread, "checkpoint_id": earlier, WITHOUT_STATE: True}
+        saved = journal.get_tuple({"configurable": place})
+        if saved is None or saved.metadata.get("source") == "input":
+            break
+        # A fork does not take the last checkpoint's writes. A server empties a pause it answers.
+        pauses = pauses_of_step(saved) if earlier != checkpoint_id else []
+        if any(not pause or not all(map(is_question, pause)) for pause in pauses):
+            return True
+    return False
 
 
 def _last_node(messages: list[BaseMessage], agent: Graph) -> str:
