@@ -104,7 +104,7 @@ def read_result(journal: Journal, thread: str) -> Result:
 
 
 def find_result(journal: Journal, thread: str, *, with_interrupts: bool = False) -> Result | None:
-    """`with_interrupts` adds the graph's own to the questions. Only a server can answer those."""
+    """`with_interrupts` adds the graph's own to the questions."""
     is_running = not lease_on(journal.locks, thread) and journal.locks.is_held(thread)
     saved = journal.get_tuple({"configurable": {"thread_id": thread}})
     if saved is None:
