@@ -180,7 +180,8 @@ class UserThreads(UserRequests):
         self._check_max_runs(self.journal.requests.count_open(self.prefix))
         target = target or new_thread_id()
         name = self.prefix + target
-        fork(self.journal, lambda: self.agent, self.prefix + source, name, at, **edit)
+        options: dict[str, Any] = edit | {"has_approvers": bool(self.approvers)}
+        fork(self.journal, lambda: self.agent, self.prefix + source, name, at, **options)
         accepted = self._accept(target, {"run": self.get(target).result.usage.run}, fingerprint)
         if accepted != target:  # The same request, sent twice at once.
             self.journal.delete_thread(name)
