@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tests.server.in_process import Obedient, Served, calling
 from thinkact import create_agent, open_journal
@@ -184,6 +184,15 @@ def test_an_answer_is_checked_against_the_response_schema(journal):
         "value.count" in server.decide(call, "respond", status=422, value={"count": "x"})["detail"]
     )
     assert server.decide(call, "respond", value={"count": 2})["answer"] == "Seats(count=2)"
+
+
+def test_a_pattern_that_only_pydantic_reads_does_not_refuse_the_answer(journal):
+    class Guest(BaseModel):
+        name: str = Field(pattern=r"^\p{L}+$")
+
+    server = Served(graph_of(asking("Who?", response_schema=Guest)), journal)
+    [call] = server.ask("Go.")["pending"]
+    assert server.decide(call, "respond", value={"name": "Zoë"})["answer"] == "Guest(name='Zoë')"
 
 
 @pytest.mark.parametrize("is_nested", [False, True])

@@ -1,5 +1,6 @@
 """Checking a request's decisions against the questions that wait."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -62,9 +63,10 @@ def checked_decision(
     if decision.keys() != {"type", "value"}:
         raise DecisionError(f'{waits}. Answer it with {{"type": "respond", "value": ...}} alone.')
     schema = asked.get("response_schema", {}) if is_plain else {"type": "string"}
-    # With an empty registry, no `$ref` is fetched. A faulty schema must not refuse every answer.
+    # With an empty registry, no `$ref` is fetched. A schema that cannot be checked, such as one
+    # with a pattern in Pydantic's dialect, must not refuse every answer.
     faults = Draft202012Validator(schema, registry=Registry()).iter_errors(decision["value"])
-    with suppress(UnknownType, Unresolvable):
+    with suppress(UnknownType, Unresolvable, re.error):
         if fault := best_match(faults):
             where = fault.json_path.replace("$", "value", 1)
             raise DecisionError(f"{waits}, as {where} is not valid: {one_line(fault.message)}.")
