@@ -41,14 +41,19 @@ WRITES_NEED_APPROVAL = "writes_need_approval"
 
 @dataclass(frozen=True)
 class ApprovalRule:
-    """The `approve` argument. A call waits if any part of it says so."""
+    """The `approve` argument, or what a server demands. A call waits if any part of it says so."""
 
     names: Collection[str] = ()
     predicates: Sequence[Predicate] = ()
     is_auto: bool = False
     """Whether a call waits unless its destinations came from the user or their data."""
+    all_writes: bool = False
 
-    def asks_about(self, call: ToolCall, traced: Callable[[], TracedCall]) -> bool:
+    def asks_about(
+        self, call: ToolCall, tool: BaseTool | None, traced: Callable[[], TracedCall]
+    ) -> bool:
+        if self.all_writes and tool and effects_within(tool)[tool.name] == "write":
+            return True
         if call["name"] in self.names or any(predicate(call) for predicate in self.predicates):
             return True
         return self.is_auto and not traced().may_run_unasked()
@@ -69,17 +74,18 @@ def approval_rule(approve: Approve, names: list[str]) -> ApprovalRule:
     return ApprovalRule(chosen, predicates, is_auto=AUTO in chosen and AUTO not in names)
 
 
-def server_asks_about(tool: BaseTool | None) -> bool:
-    """Whether the server that accepted this run wants a person to approve the tool's calls."""
-    request = current_context().queued_request
-    if not (tool and request and request.work.get(WRITES_NEED_APPROVAL)):
-        return False
-    return effects_within(tool)[tool.name] == "write"
+def rules_in_force(own: ApprovalRule) -> list[ApprovalRule]:
+    """That of a server with approvers, this agent's own, and those of the agents that called it."""
+    context = current_context()
+    rules = [own, *context.caller_approval_rules]
+    if context.queued_request and context.queued_request.work.get(WRITES_NEED_APPROVAL):
+        return [ApprovalRule(all_writes=True), *rules]
+    return rules
 
 
 def passing_rule(own: ApprovalRule) -> str:
     """For the audit: why a call runs with nobody asked."""
-    rules = (own, *current_context().caller_approval_rules)
+    rules = rules_in_force(own)
     if any(rule.is_auto for rule in rules):
         return "auto"
     return (

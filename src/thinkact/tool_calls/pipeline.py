@@ -29,7 +29,7 @@ from thinkact.tool_calls.approval import (
     ask_and_apply,
     conversations_of,
     passing_rule,
-    server_asks_about,
+    rules_in_force,
     trace_call,
 )
 from thinkact.tool_calls.arguments import (
@@ -154,12 +154,9 @@ class ToolCallExecution:
         return {**self.request.tool_call, "args": deepcopy(self.arguments.resolved)}
 
     def needs_approval(self) -> bool:
-        """Whether this agent's rule asks for a person, or a calling agent's, or the server."""
-        if server_asks_about(self.request.tool):
-            return True
-        rules = (self.approval_rule, *current_context().caller_approval_rules)
-        call = self.resolved_call
-        return any(rule.asks_about(call, lambda: self._trace(call["args"])) for rule in rules)
+        call, tool = self.resolved_call, self.request.tool
+        rules = rules_in_force(self.approval_rule)
+        return any(rule.asks_about(call, tool, lambda: self._trace(call["args"])) for rule in rules)
 
     def decide(self) -> Verdict:
         """Decide whether the call may run now, must wait for a person, or is a repeat."""
