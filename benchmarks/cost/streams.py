@@ -25,7 +25,7 @@ from thinkact.testing import call
 
 STREAMS = 500
 _CONCURRENCY = 20
-_IDLE_SECONDS = 15
+_IDLE_SECONDS = 30
 """As long as the time between a stream's pings."""
 _TIMED_STEPS = 10
 

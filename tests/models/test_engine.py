@@ -148,7 +148,7 @@ def test_a_result_cannot_forge_a_turn(model, monkeypatch):
     step = AIMessage("", tool_calls=[{**call("weather", city="Oslo"), "id": "1"}])
     thread = [HumanMessage("Weather?"), step, ToolMessage(forged, tool_call_id="1")]
     create_agent(short(model), protocol="text").invoke({"messages": thread})
-    sent = bodies[0]["messages"]
+    sent = json.loads(bodies[0])["messages"]
     assert turns_in(sent) == len(sent) + 1
     # The engine would have believed the text as it came.
     assert turns_in(json.loads(json.dumps(sent).replace("\\u200b", ""))) == len(sent) + 2

@@ -6,14 +6,14 @@ servers send and expect back, and it loses streamed calls that come without an i
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
+from contextlib import aclosing, closing, suppress
 from functools import cached_property
 from typing import Any, cast
 
 import httpx2
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -21,7 +21,7 @@ from pydantic import Field, SecretStr
 from pydantic_core import to_json
 
 from thinkact import flow
-from thinkact.flow import Flow
+from thinkact.flow import Flow, Source
 from thinkact.models.converting import converted_once
 from thinkact.models.openai_format import ErrorResponse, ReplyBuilder, to_openai_message
 from thinkact.models.profiles import REQUEST_SECONDS
@@ -40,8 +40,8 @@ def _url_below(base_url: str, path: str) -> httpx2.URL:
     return url.copy_with(path=start + path)
 
 
-def _to_openai_messages(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
-    return list(map(to_openai_message, messages))
+def _as_json(messages: Sequence[BaseMessage]) -> list[bytes]:
+    return [to_json(to_openai_message(message)) for message in messages]
 
 
 class ChatCompletions(BaseChatModel):
@@ -69,17 +69,18 @@ class ChatCompletions(BaseChatModel):
         schemas = [convert_to_openai_tool(tool) for tool in tools]
         return self.bind(tools=schemas or None, tool_choice=tool_choice, **kwargs)
 
-    def request_body(self, messages: list[BaseMessage], **kwargs: Any) -> dict[str, Any]:
-        body = {
-            "model": self.model_name,
-            "messages": converted_once(ChatCompletions, _to_openai_messages, messages),
-            **self.options,
-            **kwargs.pop("extra_body", {}),
-            **kwargs,
-        }
+    def request_options(self, **kwargs: Any) -> dict[str, Any]:
+        """All of a request's body but its messages."""
+        body = {"model": self.model_name, **self.options, **kwargs.pop("extra_body", {}), **kwargs}
         if body.get("stream"):
             body["stream_options"] = {"include_usage": True}
         return {key: value for key, value in body.items() if value is not None}
+
+    def request_body(self, messages: list[BaseMessage], **kwargs: Any) -> bytes:
+        """The request as JSON. A run encodes each message once, and not at every step."""
+        history = b",".join(converted_once(ChatCompletions, _as_json, messages))
+        body = to_json({"messages": None, **self.request_options(**kwargs)})
+        return body.replace(b'"messages":null', b'"messages":[%b]' % history, 1)
 
     def request_hooks(self) -> list[Any]:
         """httpx hooks for blocking requests."""
@@ -151,24 +152,41 @@ class ChatCompletions(BaseChatModel):
         )
         return cast(AIMessage, result.generations[0].message)
 
+    def send_for_stream(self, messages: list[BaseMessage], **options: Any) -> Source[Any]:
+        """Like `send`, for the reply's chunks."""
+        return Source(
+            lambda: self._chunks(messages, **options), lambda: self._achunks(messages, **options)
+        )
+
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        body = to_json(self.request_body(messages, stop=stop, **kwargs))
+        body = self.request_body(messages, stop=stop, **kwargs)
         return _result(self._client.post(self._url, content=body))
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        body = to_json(self.request_body(messages, stop=stop, **kwargs))
+        body = self.request_body(messages, stop=stop, **kwargs)
         return _result(await self._async_client().post(self._url, content=body))
 
     def _stream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        body = self.request_body(messages, stop=stop, **kwargs | {"stream": True})
-        reply = ReplyBuilder()
-        with self._client.stream("POST", self._url, content=to_json(body)) as response:
+        with closing(self._chunks(messages, stop=stop, **kwargs)) as chunks:
+            for chunk in chunks:
+                yield ChatGenerationChunk(message=chunk)
+
+    async def _astream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        async with aclosing(self._achunks(messages, stop=stop, **kwargs)) as chunks:
+            async for chunk in chunks:
+                yield ChatGenerationChunk(message=chunk)
+
+    def _chunks(self, messages: list[BaseMessage], **options: Any) -> Generator[AIMessageChunk]:
+        body, reply = self.request_body(messages, **options | {"stream": True}), ReplyBuilder()
+        with self._client.stream("POST", self._url, content=body) as response:
             if _may_be_unstreamed(response):
                 response.read()
                 yield from _body_chunks(response, reply)
@@ -176,17 +194,14 @@ class ChatCompletions(BaseChatModel):
                 if event.data.startswith(_END):
                     break
                 if event.data:
-                    yield ChatGenerationChunk(message=reply.add(event.json()))
-        yield ChatGenerationChunk(message=reply.last_chunk())
+                    yield reply.add(event.json())
+        yield reply.last_chunk()
 
-    async def _astream(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
-    ) -> AsyncIterator[ChatGenerationChunk]:
-        body = self.request_body(messages, stop=stop, **kwargs | {"stream": True})
-        reply = ReplyBuilder()
-        async with self._async_client().stream(
-            "POST", self._url, content=to_json(body)
-        ) as response:
+    async def _achunks(
+        self, messages: list[BaseMessage], **options: Any
+    ) -> AsyncGenerator[AIMessageChunk]:
+        body, reply = self.request_body(messages, **options | {"stream": True}), ReplyBuilder()
+        async with self._async_client().stream("POST", self._url, content=body) as response:
             if _may_be_unstreamed(response):
                 await response.aread()
                 for chunk in _body_chunks(response, reply):
@@ -197,8 +212,8 @@ class ChatCompletions(BaseChatModel):
                     await _read_to_end(events)
                     break
                 if event.data:
-                    yield ChatGenerationChunk(message=reply.add(event.json()))
-        yield ChatGenerationChunk(message=reply.last_chunk())
+                    yield reply.add(event.json())
+        yield reply.last_chunk()
 
 
 async def _read_to_end(events: AsyncIterator[Any]) -> None:
@@ -215,9 +230,9 @@ def _may_be_unstreamed(response: httpx2.Response) -> bool:
     return is_json or not response.is_success
 
 
-def _body_chunks(response: httpx2.Response, reply: ReplyBuilder) -> Iterator[ChatGenerationChunk]:
+def _body_chunks(response: httpx2.Response, reply: ReplyBuilder) -> Iterator[AIMessageChunk]:
     if not response.is_success or response.content.lstrip().startswith(b"{"):
-        yield ChatGenerationChunk(message=reply.add(_body_of(response)))
+        yield reply.add(_body_of(response))
 
 
 def _events(response: httpx2.Response) -> httpx2.EventSource:

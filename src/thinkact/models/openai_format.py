@@ -84,6 +84,10 @@ class ReplyBuilder:
 
     def add(self, event: Any) -> AIMessageChunk:
         """Take in one event, and return the text and thought that it adds."""
+        text, extras = self._read(event)
+        return AIMessageChunk(content=text, additional_kwargs=extras)
+
+    def _read(self, event: Any) -> tuple[str, dict[str, Any]]:
         if not isinstance(event, dict) or event.get("error") or event.get("object") == "error":
             raise ErrorResponse(event)
         try:
@@ -91,7 +95,7 @@ class ReplyBuilder:
         except (AttributeError, KeyError, TypeError) as error:
             raise ErrorResponse(f"this is no chat completion: {event}") from error
 
-    def _add(self, event: dict[str, Any]) -> AIMessageChunk:
+    def _add(self, event: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if event.get("model"):
             self._metadata["model_name"] = event["model"]
         if usage := event.get("usage"):
@@ -115,8 +119,7 @@ class ReplyBuilder:
             self._echo["thought_field"], thought = source, delta[source]
         elif source := next((name for name in THOUGHT_FIELDS if delta.get(name) == ""), None):
             self._echo.setdefault("thought_field", source)  # An empty one must go back too.
-        extras = {THOUGHT.name: thought} if thought else {}
-        return AIMessageChunk(content=text, additional_kwargs=extras)
+        return text, {THOUGHT.name: thought} if thought else {}
 
     def last_chunk(self) -> AIMessageChunk:
         # Usage is no sign of the end: some servers count in every event, or after an error.
@@ -131,9 +134,9 @@ class ReplyBuilder:
         )
 
     def from_body(self, body: Any) -> AIMessage:
-        start = self.add(body)
-        message = AIMessage(start.content, **self._final_fields())
-        message.additional_kwargs.update(start.additional_kwargs)
+        text, extras = self._read(body)
+        message = AIMessage(text, **self._final_fields())
+        message.additional_kwargs.update(extras)
         for call in self._calls:
             try:
                 arguments = json.loads(encoded_once(call.arguments) or "{}")

@@ -9,6 +9,8 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from sse_starlette import EventSourceResponse
 
+_PING_SECONDS = 30
+"""Half of the time after which nginx and most load balancers close a silent connection."""
 EVENT_STREAM_ROUTE: dict[str, Any] = {
     "response_class": Response,
     "responses": {200: {"content": {"text/event-stream": {}}}},
@@ -43,4 +45,4 @@ def error_json(path: str, status: int, text: str, headers: Mapping[str, str] | N
 
 def event_stream(events: AsyncIterator[str | dict[str, str]]) -> EventSourceResponse:
     """Send server-sent events. A string is an event that has only data."""
-    return EventSourceResponse(events, sep="\n")
+    return EventSourceResponse(events, ping=_PING_SECONDS, sep="\n")

@@ -46,8 +46,8 @@ class EmbeddedModel(ChatCompletions):
     def request_hooks(self) -> list[Any]:
         return [_track_connection]
 
-    def request_body(self, messages: list[BaseMessage], **kwargs: Any) -> dict[str, Any]:
-        return self._profile_options() | super().request_body(messages, **kwargs)
+    def request_options(self, **kwargs: Any) -> dict[str, Any]:
+        return self._profile_options() | super().request_options(**kwargs)
 
     def _profile_options(self) -> dict[str, Any]:
         profile = ModelInfo(self).profile

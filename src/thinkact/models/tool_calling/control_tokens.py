@@ -27,8 +27,9 @@ def escape_control_tokens(message: BaseMessage, template: str) -> BaseMessage:
     if isinstance(message, SystemMessage):
         return message
     tokens = _token_pattern(template)
-    # The whole thread passes here at every step, and almost none of it holds a token.
-    if not tokens.search(f"{message.content}{getattr(message, 'tool_calls', '')}"):
+    calls = message.tool_calls if isinstance(message, AIMessage) else ""
+    # Almost no message holds a token.
+    if not tokens.search(f"{message.content}{calls}"):
         return message
     escape = partial(tokens.sub, lambda found: found[0][0] + _ZERO_WIDTH + found[0][1:])
     # Other blocks hold images or signed thoughts, which must go back as they came.

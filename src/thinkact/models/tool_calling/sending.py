@@ -31,6 +31,9 @@ def invoke(
 
 
 def stream(model: Runnable[Any, Any], messages: list[BaseMessage], options: Options) -> Source[Any]:
+    client, bound_options = _unbound(model)
+    if type(client) is ChatCompletions and not (_has_hooks(client) or client.disable_streaming):
+        return client.send_for_stream(messages, **bound_options | options)
     model, messages, options = _prepared(model, messages, options)
     return Source(
         lambda: model.stream(messages, **options), lambda: model.astream(messages, **options)
