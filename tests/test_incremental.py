@@ -56,6 +56,27 @@ def test_an_old_message_that_is_edited_in_place_is_sent_and_stored_anew(client, 
     assert (stored[1].tool_calls[0]["args"], stored[2].text[-5:]) == ({"number": 99}, "gone\0")
 
 
+@pytest.mark.parametrize("client", ["compatible", "openai"])
+def test_a_tool_or_an_option_that_changes_in_a_run_is_sent_and_traced_anew(client, tmp_path):
+    changing = page.model_copy()
+
+    class Changer(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            step = len(request.messages) // 2
+            if step == 2:
+                changing.description = "Read a leaf."
+            return handler(request.override(model_settings={"seed": max(step, 2)}))
+
+    with Provider(reading(3)) as provider, open_journal(tmp_path / "j.db") as journal:
+        options = {"middleware": [Changer()], "checkpointer": journal}
+        create_agent(provider.model(client), [changing], **options).invoke(says("Read."), on("t"))
+        spans = [span for span in journal.spans.of("t") if span.kind == "model"]
+        traced = [journal.spans.prompt("t", span.id).options for span in spans]
+    expected = [("Read a page.", 2), ("Read a page.", 2), ("Read a leaf.", 2), ("Read a leaf.", 3)]
+    for requests in (provider.requests, traced):
+        assert [(r["tools"][0]["function"]["description"], r["seed"]) for r in requests] == expected
+
+
 @pytest.mark.parametrize("window", [10**9, 3000])
 def test_a_step_runs_no_more_of_our_python_as_the_thread_grows(window, tmp_path, monkeypatch):
     """Counted in calls, not timed. The wire format is left out: that is the sending."""

@@ -35,15 +35,16 @@ class _LastPrompt:
     """How an invocation's last prompt was stored, so that the next encodes only what changed."""
 
     messages: StoredList = field(default_factory=lambda: StoredList(SeenMessages()))
+    tools: Any = None
     packed_options: bytes | None = None
     options: Reference = field(default_factory=list)
 
     def store_options(self, options: dict[str, Any], values: ValueWriter) -> Reference:
-        """They hold every tool's schema. Packing them is the quick way to see that none changed."""
-        packed = pack_if_plain(options)
-        if packed is None or packed != self.packed_options:
+        """They hold every tool's schema, in a list that a run keeps until a tool changes."""
+        tools, packed = options.get("tools"), pack_if_plain({**options, "tools": None})
+        if packed is None or packed != self.packed_options or tools is not self.tools:
             self.options = values.store(json.dumps(options, default=_schema_or_type_name))
-            self.packed_options = packed
+            self.tools, self.packed_options = tools, packed
         return self.options
 
 

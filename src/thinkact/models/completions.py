@@ -6,7 +6,7 @@ servers send and expect back, and it loses streamed calls that come without an i
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Iterator, Sequence
 from contextlib import aclosing, closing, suppress
 from functools import cached_property
 from typing import Any, cast
@@ -40,8 +40,12 @@ def _url_below(base_url: str, path: str) -> httpx2.URL:
     return url.copy_with(path=start + path)
 
 
-def _as_json(messages: Sequence[BaseMessage]) -> list[bytes]:
-    return [to_json(to_openai_message(message)) for message in messages]
+def _each_as_json(values: Iterable[Any]) -> list[bytes]:
+    return list(map(to_json, values))
+
+
+def _messages_as_json(messages: Sequence[BaseMessage]) -> list[bytes]:
+    return _each_as_json(map(to_openai_message, messages))
 
 
 class ChatCompletions(BaseChatModel):
@@ -77,10 +81,14 @@ class ChatCompletions(BaseChatModel):
         return {key: value for key, value in body.items() if value is not None}
 
     def request_body(self, messages: list[BaseMessage], **kwargs: Any) -> bytes:
-        """The request as JSON. A run encodes each message once, and not at every step."""
-        history = b",".join(converted_once(ChatCompletions, _as_json, messages))
-        body = to_json({"messages": None, **self.request_options(**kwargs)})
-        return body.replace(b'"messages":null', b'"messages":[%b]' % history, 1)
+        """The request as JSON. A run encodes each message and the tools once."""
+        options = self.request_options(**kwargs)
+        history = b",".join(converted_once("messages as JSON", _messages_as_json, messages))
+        parts = {"messages": b"[%b]" % history}
+        if (tools := options.pop("tools", None)) is not None:
+            [parts["tools"]] = converted_once("tools as JSON", _each_as_json, [tools])
+        parts |= {name: to_json(value) for name, value in options.items()}
+        return b"{%b}" % b",".join(b"%b:%b" % (to_json(name), part) for name, part in parts.items())
 
     def request_hooks(self) -> list[Any]:
         """httpx hooks for blocking requests."""

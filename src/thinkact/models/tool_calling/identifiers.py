@@ -3,7 +3,6 @@
 import re
 import secrets
 import string
-from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -21,7 +20,6 @@ def new_call_id() -> str:
     return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
 
 
-@lru_cache(maxsize=1024)
 def sendable_name(name: str) -> str:
     """`name`, or a stand-in for it that every provider takes and no other name has."""
     if _VALID_NAME.fullmatch(name):

@@ -13,16 +13,15 @@ from langchain_core.messages import (
     merge_message_runs,
 )
 from langchain_core.messages.tool import ToolCall, tool_call
-from langchain_core.tools import BaseTool
 
-from thinkact.compat import is_chat_openai
 from thinkact.flow import Flow
 from thinkact.metadata import DROPS_EARLIER_THOUGHTS, THOUGHT, WRITTEN_BY
 from thinkact.models.failures import ModelFailure
 from thinkact.models.info import ModelInfo
 from thinkact.models.profiles import CALL_TAGS, THOUGHT_TAGS, ModelProfile
-from thinkact.models.tool_calling import gigachat, plain_schemas
+from thinkact.models.tool_calling import plain_schemas
 from thinkact.models.tool_calling.actions import known_name, read_arguments
+from thinkact.models.tool_calling.binding import can_force_call, with_tools
 from thinkact.models.tool_calling.caller import ModelCaller
 from thinkact.models.tool_calling.identifiers import sendable_name, with_sendable_identifiers
 from thinkact.models.tool_calling.replies import (
@@ -38,7 +37,7 @@ from thinkact.models.tool_calling.replies import (
     was_cut,
     without_partial_tag,
 )
-from thinkact.models.tool_calling.schemas import ToolSchema, check_storable, schema_of
+from thinkact.models.tool_calling.schemas import check_storable
 from thinkact.models.tool_calling.stray_calls import (
     calls_in_place_of_answer,
     find_call_tag,
@@ -46,7 +45,6 @@ from thinkact.models.tool_calling.stray_calls import (
 )
 
 _HELD_TAGS = (*CALL_TAGS, *(closing for _, closing in THOUGHT_TAGS))
-_STRICT_OPTIONS = {"strict", "response_format"}
 
 
 def ask_model(inputs: ModelInput, caller: ModelCaller) -> Flow[AIMessage]:
@@ -76,62 +74,14 @@ def _ask(inputs: ModelInput, caller: ModelCaller) -> Flow[AIMessage]:
     profile, messages = caller.info.profile, inputs.messages_to_send
     if inputs.tools and not inputs.with_thoughts:
         messages = _with_instruction(messages, PROMPTS["no_thoughts"])
-    tools = _tools(inputs, profile, caller.model)
-    tool_choice, options = inputs.tool_choice, dict(inputs.options)
-    if isinstance(tool_choice, str):
-        tool_choice = sendable_name(tool_choice)
-    if profile.tool_schemas == "gigachat":
-        tools, tool_choice = gigachat.convert_tools(inputs)
-    elif inputs.must_call and not profile.takes_forced_tool_choice:
+    if inputs.must_call and not can_force_call(profile):
         names = ", ".join(sendable_name(schema.name) for schema in inputs.callable)
         messages = _with_instruction(messages, PROMPTS["always_call"].format(names=names))
-        tool_choice = None
-    uses_responses_api = getattr(caller.model, "use_responses_api", None)
-    if profile.strict_response_format and "response_format" in options and not uses_responses_api:
-        options.setdefault("strict", True)
-    if tool_choice is not None and tools:
-        options["tool_choice"] = tool_choice
-    model = _through_responses_api(caller.model) if profile.needs_responses_api else caller.model
-    takes_tools = tools or "response_format" in options
-    bound = model.bind_tools(tools, **options) if takes_tools else model.bind(**options)
+    bound = with_tools(caller.model, inputs, profile)
     reply = yield from caller.ask(messages, partial(_visible, inputs, profile), bound)
     message = _parse_reply(reply, inputs, profile)
     WRITTEN_BY.set(message, _author(caller.info))
     return message
-
-
-def _through_responses_api(model: Any) -> Any:
-    """The model through OpenAI's Responses API, if its client has that and may choose."""
-    if getattr(model, "use_responses_api", False) is None:
-        return model.model_copy(update={"use_responses_api": True})
-    return model.responses_model() if hasattr(model, "responses_model") else model
-
-
-def _tools(inputs: ModelInput, profile: ModelProfile, model: Any) -> list[Any]:
-    """Each tool as it was given, unless the client or the server needs another form."""
-    # ChatOpenAI would derive the same schemas at every step, unless it makes them strict.
-    derives_same = is_chat_openai(model) and not inputs.options.keys() & _STRICT_OPTIONS
-    tools = []
-    for tool in inputs.tools:
-        given = schema_of(tool)
-        schema = given and _sendable_schema(given, profile)
-        is_as_given = profile.tool_schemas == "as_given" and schema == given
-        is_as_given = is_as_given and not (derives_same and _is_only_a_schema(tool))
-        tools.append(schema.as_function() if schema and not is_as_given else tool)
-    return tools
-
-
-def _is_only_a_schema(tool: Any) -> bool:
-    """Whether its schema is fixed, and it has no options for a provider beside that."""
-    return isinstance(tool, BaseTool) and isinstance(tool.args_schema, type) and not tool.extras
-
-
-def _sendable_schema(schema: ToolSchema, profile: ModelProfile) -> ToolSchema:
-    if (name := sendable_name(schema.name)) != schema.name:
-        schema = replace(schema, name=name)
-    if not profile.takes_schema_bounds:
-        schema = replace(schema, parameters=plain_schemas.without_bounds(schema.parameters))
-    return plain_schemas.for_ollama(schema) if profile.tool_schemas == "ollama" else schema
 
 
 def _author(model: ModelInfo) -> str:

@@ -23,7 +23,7 @@ from thinkact.text import one_line, suggest
 
 _WRAPPER_KEYS = ("arguments", "args", "parameters", "properties", "input", "kwargs")
 _MAX_CACHED_TOOLS = 1024
-_SOURCE = attrgetter("name", "description", "args_schema")
+_SOURCE = attrgetter("name", "description", "args_schema", "extras")
 # A reference to another document, which is never fetched, or another dialect of JSON Schema or of
 # regular expressions. The tool then checks its arguments for itself.
 _UNCHECKABLE = (Unresolvable, UnknownType, re.error, AttributeError, TypeError)
