@@ -10,7 +10,6 @@ from langchain_core.tools import BaseTool, ToolException
 from thinkact.artifacts import Table, ToolFailure
 from thinkact.errors import SetupError
 from thinkact.journal.contract import FileUse
-from thinkact.resources import works_on
 from thinkact.text import counted, one_line
 from thinkact.tool_calls.declaration import tool, uses_files
 from thinkact.tools.artifacts import SavedArtifact
@@ -104,9 +103,7 @@ def _saving_tool(
         )
         made.metadata = {**(made.metadata or {}), "saves": folder.content}
         is_data = folder.content == "table" and folder.may_be_data_folder()
-        made = uses_files(folder, writes="filepath", adds_to_data=is_data)(made)
-        # The guided loop looks in the folder for a name that is free.
-        return works_on(folder.root)(made)
+        return uses_files(folder, writes="filepath", adds_to_data=is_data)(made)
 
     return declare
 

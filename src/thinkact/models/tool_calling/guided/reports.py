@@ -168,9 +168,9 @@ def _stem(job: Job, file: WantedFile, read: Exchange) -> str:
 
 def _free_name(job: Job, tool: str, stem: str, file: WantedFile) -> str:
     """A name that nobody asked for must not put one of the user's files at risk."""
-    folder = resource_of(job.tool_named(tool), Path)
+    folder = resource_of(job.tool_named(tool), os.PathLike)  # type: ignore[type-abstract]
     return free_name(
-        stem, file.suffix, lambda name: bool(folder and os.path.lexists(folder / name))
+        stem, file.suffix, lambda name: bool(folder and os.path.lexists(Path(folder, name)))
     )
 
 
