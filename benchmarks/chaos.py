@@ -112,7 +112,7 @@ def chaos(runs, seed, postgres, silence=SILENCE_SECONDS, prepare=None):
     return {**faults, **Counter(outcomes), "mails": len(smtp.mails)}
 
 
-def takeover_seconds(postgres, number):
+def takeover_seconds(postgres, number, delay):
     """From a signal to a worker that waits for its model, until another asks that model again."""
     with Scripts() as model:
         flags = ["--journal", postgres.new_database(), *model.flags]
@@ -122,6 +122,7 @@ def takeover_seconds(postgres, number):
             first.reached.wait()
             model.task("Wait.", again)
             with Hosted("worker", *flags):
+                time.sleep(delay)
                 started = time.monotonic()
                 both[1].send(number)
                 again.reached.wait()
@@ -132,7 +133,8 @@ def main(runs=500, seed=1):
     with Postgres(waits_for_disk=True) as postgres:
         print(json.dumps(chaos(runs, seed, postgres)), flush=True)
         for number in (signal.SIGKILL, signal.SIGSTOP):
-            seconds = [takeover_seconds(postgres, number) for _ in range(3)]
+            # A worker looks for lost runs every 2 s, so the tries are spread over that time.
+            seconds = [takeover_seconds(postgres, number, delay) for delay in (0.3, 1, 1.7)]
             print(f"Taken over after {number.name} in {seconds} s")
 
 
