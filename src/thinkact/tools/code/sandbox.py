@@ -32,6 +32,8 @@ from thinkact.tools.code.values import NO_RESULT, Call, is_too_large
 
 _MAX_ERROR_CHARS = 2000
 _CANCEL_SECONDS = 1
+# A worker that is stuck, or gets no CPU, is given up this long after its time would have run out.
+_SPARE_SECONDS = 50
 # Runs before the program. A BaseException, so that `except Exception` lets it pass.
 _DEFINE_NO_RESULT = f"""
 class {NO_RESULT.name}:
@@ -117,7 +119,7 @@ class Sandbox:
         workers = Monty(
             max_processes=1,
             execution_clock="cpu" if sys.platform == "linux" else "wall",
-            request_timeout=6 * MAX_SECONDS,
+            request_timeout=MAX_SECONDS + _SPARE_SECONDS,
         )
         pool = self._resources.enter_context(workers)
         checkout = pool.checkout(
@@ -195,8 +197,9 @@ def _as_text(value: Any) -> str:
 
 def _explain(error: MontyError) -> str:
     if isinstance(error, MontyCrashedError):
-        limit = f"{MAX_SECONDS} s of computing" if error.timed_out else "its memory or its stack"
-        return f"it used up {limit}."
+        if error.timed_out:
+            return f"it went over the time limit: a program may compute for {MAX_SECONDS} s."
+        return "it used up its memory or its stack."
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
         return shorten(str(error), _MAX_ERROR_CHARS)
     message = shorten(error.display("type-msg"), _MAX_ERROR_CHARS)
