@@ -28,9 +28,12 @@ def find_pgbouncer():
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that the system gives to nobody else for a minute, but that a server can ask for."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()  # The side that closes first stays in TIME_WAIT.
+    return address[1]
 
 
 class Postgres:
