@@ -1,12 +1,13 @@
 """A client's retry of a chat completion joins the first run. A new request does not."""
 
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import httpx
 import openai
 import pytest
 
@@ -21,6 +22,7 @@ from thinkact.testing import call
 MAIL = call("send_email", to="a@example.com", subject="Hello", body="Text")
 ANSWER = "The mail has been sent, as you asked."
 ROUTE = "/v1/chat/completions"
+HEADERS = {"Authorization": "Bearer key-a", "Content-Type": "application/json"}
 streamed_or_not = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
@@ -66,6 +68,25 @@ def as_retry(server, text, **options):
 
 def last_request(journal):
     return journal.database.rows(requests.select().order_by(requests.c.id.desc()))[0]
+
+
+def plain_body(text, stream=False):
+    return json.dumps({"messages": [{"role": "user", "content": text}], "stream": stream})
+
+
+def answer_in(reply, stream):
+    if not stream:
+        return reply.json()["choices"][0]["message"]["content"]
+    chunks = [json.loads(line[6:]) for line in reply.iter_lines() if line.startswith("data: {")]
+    return "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks)
+
+
+def ask_and_leave(server, journal, body, mails):
+    """A client that gives up once the mail has gone and it is on record as waiting."""
+    with closing(HTTPConnection("127.0.0.1", server.port)) as client:
+        client.request("POST", ROUTE, body, HEADERS)
+        until(lambda: mails and last_request(journal).client == "waiting")
+    until(lambda: last_request(journal).client == "left")
 
 
 def let_time_pass(journal, seconds):
@@ -118,28 +139,24 @@ def test_a_lost_reply_is_fetched_from_another_server(
 def test_an_unmarked_retry_joins_a_run_whose_client_has_left(
     servers, journal, slow, thread, mails, stream
 ):
-    with pytest.raises(Exception, match="timed out"):
-        ask(servers[0].url, thread, stream, timeout=0.5, max_retries=0)
-    until(lambda: mails and last_request(journal).client == "left")
+    body = plain_body(thread, stream)
+    ask_and_leave(servers[0], journal, body, mails)
     with ThreadPoolExecutor() as pool:
-        again = pool.submit(ask, servers[1].url, thread, stream)
+        again = pool.submit(servers[1].http.post, ROUTE, content=body, headers=HEADERS)
         until(lambda: last_request(journal).client == "waiting")
         slow.go_on.set()
-    assert (again.result(), len(mails)) == (ANSWER, 1)
+    assert (answer_in(again.result(), stream), len(mails)) == (ANSWER, 1)
 
 
 def test_a_plain_client_that_retries_after_the_runs_end(servers, journal, slow, thread, mails):
-    body = {"messages": [{"role": "user", "content": thread}]}
-    options = {"json": body, "headers": {"Authorization": "Bearer key-a"}}
+    body = plain_body(thread)
     for server in servers:
-        with pytest.raises(httpx.ReadTimeout):
-            server.http.post(ROUTE, **options, timeout=0.3)
-    until(lambda: mails and last_request(journal).client == "left")
+        ask_and_leave(server, journal, body, mails)
     slow.go_on.set()
     until(lambda: last_request(journal).outcome)
     sent = []
     for _ in range(2):
-        assert ANSWER in servers[0].http.post(ROUTE, **options).text
+        assert ANSWER in servers[0].http.post(ROUTE, content=body, headers=HEADERS).text
         sent.append(len(mails))
     assert sent == [1, 2]
 
