@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.browser import click_only_armed_buttons
 from tests.support.serving import Hosted, Scripts
 from tests.support.smtp import MailServer
 
@@ -66,7 +67,7 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def plain_page(browser):
     """Fails on a script's error, a breach of the content policy, or a request that goes afar."""
     faults = []
     with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
@@ -81,3 +82,8 @@ def page(browser):
         )
         yield page
     assert not faults
+
+
+@pytest.fixture
+def page(plain_page):
+    return click_only_armed_buttons(plain_page)

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.server.test_webhook import receiver  # noqa: F401
+from tests.support.browser import open_signed_out
 from tests.support.serving import Hosted, until
 from tests.support.team import KEYS
 from thinkact.testing import call
@@ -10,8 +11,7 @@ ANN, BOB = ({"Authorization": f"Bearer key-{user}"} for user in ("ann", "bob"))
 
 def test_a_user_asks_and_an_approver_decides(agent_flags, model, mails, page, receiver, tmp_path):  # noqa: F811
     def sign_in(user, path):
-        page.context.clear_cookies()
-        page.goto(server.url + path)
+        open_signed_out(page, server.url + path)
         page.locator("[name=key]").fill(f"key-{user}")
         page.keyboard.press("Enter")
         page.wait_for_url(server.url + path)

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import button, fits_every_screen
+from tests.support.browser import button, fits_every_screen, refresh
 from tests.support.provider import Fails, Pauses, Says
 from tests.support.serving import Hosted
 from thinkact.testing import call
@@ -34,10 +34,6 @@ def server(model, mail_server, journal_path):
 def fork(server, source, name, **fields):
     server.post(f"{source}/forks", {"thread": name, **fields})
     return server.at_rest(name)
-
-
-def redraw(page):
-    page.evaluate("import('/static/live.js').then((live) => live.refresh())")
 
 
 def test_the_state_after_a_step_is_the_edited_one(page, server, model, thread):
@@ -98,12 +94,12 @@ def test_compare_adds_up_all_turns_follows_a_fork_and_lists_the_others(page, ser
     slow = Pauses(Says(calls=[SUM]))
     model.task(task, slow, "It is four.")
     server.post(f"{thread}/forks", {"thread": f"{thread}-a", "at": 0})
-    redraw(page)
+    refresh(page)
     expect(page.locator("#shared-steps summary")).to_contain_text("the same 1 message")
     expect(page.locator(".sides section").first).to_contain_text("Working…")
     slow.go_on.set()
     server.at_rest(f"{thread}-a")
-    redraw(page)
+    refresh(page)
     expect(page.locator("#shared-steps summary")).to_contain_text("the same 3 messages")
     expect(page.locator(".totals")).to_contain_text(
         ["all: 2 model calls", "below: 1 model call", "all: 3 model calls", "below: 2 model calls"]

@@ -62,6 +62,7 @@ def test_the_page_adds_edits_and_deletes(team, page):
     page.set_extra_http_headers({"Authorization": "Bearer key-3"})
     page.goto(team.url)
     page.get_by_role("link", name="Memories").click()
+    page.wait_for_url(f"{team.url}/memories")
     new, rows = page.get_by_label("A new memory"), page.locator("#memories form")
     for count, text in enumerate([FACT, "<b>Bold</b> " + "long" * 40, "Old news."], 1):
         new.fill(text)

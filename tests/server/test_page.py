@@ -6,7 +6,7 @@ from contextlib import closing
 from langchain_core.messages import ToolMessage
 from playwright.sync_api import expect
 
-from tests.support.browser import button, fits_every_screen
+from tests.support.browser import button, fits_every_screen, refresh
 from tests.support.provider import Hangs, Pauses, Says
 from tests.support.serving import Hosted, until
 from thinkact.runs.result import Result
@@ -228,7 +228,7 @@ def test_a_run_is_stopped_and_the_thread_goes_on(page, server, model, thread):
     until(lambda: page.title() and held)  # Routes are handled only during a call to the page.
     deleted = held[0].fetch()
     # A refresh finds the thread gone before the page has heard that it was deleted.
-    page.evaluate("import('/static/live.js').then((live) => live.refresh())")
+    refresh(page)
     held[0].fulfill(response=deleted)
     page.wait_for_url(f"{server.url}/")
     assert visited == [f"{server.url}/"]

@@ -60,7 +60,8 @@ def card(page, name):
     return page.locator("form.card", has_text=f"{name}@example.com")
 
 
-def test_no_click_or_key_in_the_inbox_reaches_the_next_card(page, office, model):
+def test_no_click_or_key_in_the_inbox_reaches_the_next_card(plain_page, office, model):
+    page = plain_page
     for name in ("d", "c", "b", "a"):
         ask(office, model, name, mail(name))
     page.set_viewport_size({"width": 1200, "height": 1400})
@@ -104,7 +105,8 @@ def test_no_click_or_key_in_the_inbox_reaches_the_next_card(page, office, model)
     assert [office.get(name)["status"] for name in "cd"] == ["paused"] * 2
 
 
-def test_a_button_that_comes_under_the_pointer_is_inert(page, office, model, thread):
+def test_a_button_that_comes_under_the_pointer_is_inert(plain_page, office, model, thread):
+    page = plain_page
     ask(office, model, thread, mail("a"), mail("b"))
     page.clock.install()
     page.goto(f"{office.url}/threads/{thread}")

@@ -8,7 +8,7 @@ import pytest
 from langchain_core.messages import ToolMessage
 from playwright.sync_api import expect
 
-from tests.support.browser import button, fits_every_screen, refresh
+from tests.support.browser import button, fits_every_screen, open_signed_out, refresh
 from tests.support.provider import Hangs
 from tests.support.serving import Hosted, until
 from thinkact.runs.result import Result
@@ -101,18 +101,17 @@ def test_typed_and_queued_text_is_kept(page, team, model, thread):
     expect(box).to_have_value("First.\n\nSecond.")
 
     page.get_by_role("link", name="Threads").click()
+    page.wait_for_url(f"{team.url}/")
     expect(page.get_by_label("A new task")).to_have_value("")
     page.go_back()
-    page.context.clear_cookies()
-    page.reload()
+    open_signed_out(page, page.url)
     sign_in(page)
     expect(box).to_have_value("First.\n\nSecond.")
     assert said(team, thread) == [f"Wait ({thread})."]
 
     page.goto(team.url)
     page.get_by_label("A new task").fill("Private")
-    page.context.clear_cookies()
-    page.reload()
+    open_signed_out(page, page.url)
     sign_in(page, "key-2")
     expect(page.get_by_label("A new task")).to_have_value("")
     page.goto(f"{team.url}/login")

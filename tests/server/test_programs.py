@@ -129,6 +129,7 @@ def test_parallel_calls_keep_ticks_and_edits_when_the_table_changes(page, shop, 
 
     # Someone else decides on a row, and this page has not heard of it.
     page.route("**/inbox", lambda route: route.abort())
+    refresh(page)  # A redraw that was under way is over now.
     shop.post(f"{thread}/decisions", {"decisions": {pending[2]["call_id"]: {"type": "reject"}}})
     shop.at_rest(thread)
     button(page, "Approve 4 calls").click()

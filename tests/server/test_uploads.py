@@ -220,6 +220,7 @@ def test_files_are_picked_dropped_and_pasted_on_the_page(office, model, page, th
     page.get_by_label("A new task").fill(model.task(thread, query, last_result))
     button(page, "Start").click()
     expect(page.locator("#steps")).to_contain_text("2024-04-06")
+    page.wait_for_load_state()
 
     page.evaluate("""() => {
         const dataTransfer = new DataTransfer();

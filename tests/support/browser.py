@@ -5,8 +5,28 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+# A button can turn inert between Playwright's checks and its click, which the page then ignores.
+# With this the click misses the button, and Playwright waits and clicks again.
+_MISS_INERT_BUTTONS = """
+const sheet = new CSSStyleSheet();
+sheet.replaceSync("button[aria-disabled], [aria-busy] button:not(:focus) { pointer-events: none }");
+document.adoptedStyleSheets = [sheet];
+"""
+
+
+def click_only_armed_buttons(page):
+    page.add_init_script(_MISS_INERT_BUTTONS)
+    return page
+
+
+def open_signed_out(page, url):
+    page.goto("about:blank")  # A page that finds its session gone reloads itself.
+    page.context.clear_cookies()
+    page.goto(url)
+
 
 def fits_every_screen(page, name):
+    page.wait_for_load_state()
     page.evaluate("scrollTo(0, 0)")
     for width, scheme in ((360, "dark"), (1280, "light")):
         page.set_viewport_size({"width": width, "height": 800})
