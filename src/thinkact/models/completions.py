@@ -83,12 +83,14 @@ class ChatCompletions(BaseChatModel):
     def request_body(self, messages: list[BaseMessage], **kwargs: Any) -> bytes:
         """The request as JSON. A run encodes each message and the tools once."""
         options = self.request_options(**kwargs)
-        history = b",".join(converted_once("messages as JSON", _messages_as_json, messages))
-        parts = {"messages": b"[%b]" % history}
-        if (tools := options.pop("tools", None)) is not None:
-            [parts["tools"]] = converted_once("tools as JSON", _each_as_json, [tools])
-        parts |= {name: to_json(value) for name, value in options.items()}
-        return b"{%b}" % b",".join(b"%b:%b" % (to_json(name), part) for name, part in parts.items())
+        tools = options.pop("tools", None)
+        fields = [b"%b:%b" % (to_json(name), to_json(value)) for name, value in options.items()]
+        if tools is not None:
+            [encoded_tools] = converted_once("tools as JSON", _each_as_json, [tools])
+            fields.append(b'"tools":' + encoded_tools)
+        history = converted_once("messages as JSON", _messages_as_json, messages)
+        # Joined once, since a long history is slow to copy.
+        return b"".join([b"{", b",".join(fields), b',"messages":[', b",".join(history), b"]}"])
 
     def request_hooks(self) -> list[Any]:
         """httpx hooks for blocking requests."""
