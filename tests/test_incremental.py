@@ -77,6 +77,34 @@ def test_a_tool_or_an_option_that_changes_in_a_run_is_sent_and_traced_anew(clien
         assert [(r["tools"][0]["function"]["description"], r["seed"]) for r in requests] == expected
 
 
+def test_a_schema_extras_or_a_tool_choice_that_is_edited_in_place_is_sent_anew():
+    numbers, examples, choice = [0], [], {"type": "auto"}
+    schema = {"type": "object", "properties": {"number": {"enum": numbers}}}
+    changing = page.model_copy(
+        update={"args_schema": schema, "extras": {"input_examples": examples}}
+    )
+    edits = [
+        lambda: None,
+        lambda: numbers.extend([1, 2]),
+        lambda: examples.append({"number": 1}),
+        lambda: choice.update(type="none"),
+    ]
+
+    class Editor(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            edits.pop(0)()
+            return handler(request.override(tool_choice=choice))
+
+    with Provider(reading(3)) as provider:
+        agent = create_agent(provider.model("anthropic"), [changing], middleware=[Editor()])
+        messages = agent.invoke(says("Read."))["messages"]
+    _, second, third, fourth = provider.requests
+    assert second["tools"][0]["input_schema"]["properties"]["number"]["enum"] == [0, 1, 2]
+    assert messages[4].text.startswith("secret 1")
+    assert third["tools"][0]["input_examples"] == [{"number": 1}]
+    assert (third["tool_choice"]["type"], fourth["tool_choice"]["type"]) == ("auto", "none")
+
+
 @pytest.mark.parametrize("window", [10**9, 3000])
 def test_a_step_runs_no_more_of_our_python_as_the_thread_grows(window, tmp_path, monkeypatch):
     """Counted in calls, not timed. The wire format is left out: that is the sending."""

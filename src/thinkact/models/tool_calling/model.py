@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
@@ -250,6 +251,7 @@ def _model_input(
 ) -> ModelInput:
     schemas = {schema.name: schema for schema in map(schema_of, tools) if schema}
     options = {**options, "stop": stop} if stop else options
+    tool_choice = deepcopy(tool_choice)  # So that `with_tools` notices a later edit in place.
     return ModelInput(
         messages, list(tools), schemas, tool_choice, options, current_context().with_thoughts
     )

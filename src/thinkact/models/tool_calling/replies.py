@@ -38,17 +38,22 @@ class ModelInput:
 
     @property
     def must_call(self) -> bool:
-        return bool(self.schemas) and self.tool_choice not in (None, False, "auto", "none")
+        return bool(self.schemas) and self._choice not in (None, False, "auto", "none")
 
     @property
     def callable(self) -> list[ToolSchema]:
         """The tools that `tool_choice` allows."""
-        choice = self.tool_choice
-        if isinstance(choice, dict):
-            choice = choice.get("function", choice).get("name")
-        if choice in self.schemas:
-            return [self.schemas[choice]]
-        return [] if choice == "none" else list(self.schemas.values())
+        if self._choice in self.schemas:
+            return [self.schemas[self._choice]]
+        return [] if self._choice == "none" else list(self.schemas.values())
+
+    @property
+    def _choice(self) -> Any:
+        """`tool_choice` as a tool's name or a word such as "auto", also from a provider's dict."""
+        if not isinstance(choice := self.tool_choice, dict):
+            return choice
+        fields = choice.get("function") or choice.get("allowed_tools") or choice
+        return fields.get("name") or fields.get("mode") or fields.get("type") or "any"
 
     @property
     def messages_to_send(self) -> list[BaseMessage]:

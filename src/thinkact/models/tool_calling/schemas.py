@@ -203,7 +203,7 @@ def type_name(schema: Any) -> str:
 
 
 _schemas: dict[int, tuple[BaseTool, tuple[Any, ...], ToolSchema]] = {}
-"""By the tool's id, with what the schema was made from."""
+"""By the tool's id, with a copy of what the schema was made from, which may be edited in place."""
 
 
 def schema_of(tool: Any) -> ToolSchema | None:
@@ -211,7 +211,7 @@ def schema_of(tool: Any) -> ToolSchema | None:
     # Tools are not hashable, and deriving a schema takes longer than the rest of a step.
     if (cached := _schemas.get(id(tool))) and cached[1] == _SOURCE(tool):
         return cached[2]
-    source = _SOURCE(tool) if isinstance(tool, BaseTool) else None
+    source = deepcopy(_SOURCE(tool)) if isinstance(tool, BaseTool) else None
     if isinstance(tool, dict) and tool.get("type") not in (None, "function", "object"):
         return None
     function = convert_to_openai_tool(tool).get("function")
