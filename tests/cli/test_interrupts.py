@@ -28,7 +28,13 @@ def test_a_tools_interrupts_by_flag_and_at_the_terminal(thinkact):
         asked = ran.json["pending"][0]["call_id"]
         shown = thinkact("threads", "show", "t").stdout
         assert f'The agent asks: "Where?"\nthinkact resume t --respond {asked}=JSON' in shown
-        assert "takes ID=JSON" in thinkact("resume", "t", "--respond", f"{asked}=Rome").stderr
+        for answer, complaint in [
+            ("Rome", "takes ID=JSON"),
+            ("[" * 100_000, "takes ID=JSON"),
+            ("[" * 400 + "]" * 400, "still waits, as the value is nested too deeply"),
+            ("NaN", "still waits, as NaN and Infinity are not JSON"),
+        ]:
+            assert complaint in thinkact("resume", "t", "--respond", f"{asked}={answer}").stderr
         assert "How many?" in thinkact("resume", "t", "--respond", f'{asked}="Rome"').stderr
         session = Terminal(stack, ["resume", "t", "--journal", Settings().journal_location], "")
         session.answer("[t]ext", "t\r").answer("Answer:", "2\r")
@@ -48,4 +54,6 @@ def test_reviews_are_decided_only_with_their_graph_and_never_by_yes(thinkact):
     )
     edited = thinkact("resume", "t", "--edit", pay, '{"amount": 2}', "--json")
     assert [waiting["call_id"] for waiting in edited.json["pending"]] == [wipe]
-    assert "paid 2" in thinkact("resume", "t", "--reject", wipe).stdout
+    ended = thinkact("resume", "t", "--reject", wipe)
+    assert "paid 2" in ended.stdout
+    assert "was ignored" not in edited.stderr + ended.stderr

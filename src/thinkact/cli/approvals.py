@@ -21,6 +21,7 @@ _QUESTIONS = {
 }
 _WORDS = {"approve": "yes", "edit": "edit", "reject": "no", "respond": "answer"}
 """By the choices that `HumanInTheLoopMiddleware` can offer."""
+_RESPOND_TAKES = """--respond takes ID=JSON, such as ID=3 or ID='"a text"'. This is not JSON"""
 
 
 def decisions_from_flags(
@@ -55,20 +56,21 @@ def decisions_from_flags(
     for call_id, text in zip(edited_ids, edits, strict=True):
         decisions[call_id]["arguments"] = parse_arguments(text)
     for call_id, (_, _, text) in zip(call_ids["respond"], responses, strict=True):
-        try:
-            decisions[call_id]["value"] = json.loads(text)
-        except ValueError:
-            raise SetupError(
-                """--respond takes ID=JSON, such as ID=3 or ID='"a text"'."""
-            ) from None
+        decisions[call_id]["value"] = _parse_json(text, _RESPOND_TAKES)
     return decisions
 
 
 def parse_arguments(text: str) -> Any:
+    return _parse_json(text, "The edited arguments are not valid JSON")
+
+
+def _parse_json(text: str, complaint: str) -> Any:
     try:
         return json.loads(text)
     except ValueError as error:
-        raise SetupError(f"The edited arguments are not valid JSON: {error}.") from None
+        raise SetupError(f"{complaint}: {error}.") from None
+    except RecursionError:
+        raise SetupError(f"{complaint}: the value is nested too deeply.") from None
 
 
 def can_ask() -> bool:
@@ -143,10 +145,8 @@ def ask_rejection() -> dict[str, Any]:
 
 def ask_response(*, is_json: bool) -> dict[str, Any]:
     text = line_editor()("Answer: ")
-    try:
-        return {"type": "respond", "value": json.loads(text) if is_json else text}
-    except ValueError as error:
-        raise SetupError(f"The answer is not valid JSON: {error}.") from None
+    value = _parse_json(text, "The answer is not valid JSON") if is_json else text
+    return {"type": "respond", "value": value}
 
 
 def _prompt_and_words(question: dict[str, Any]) -> tuple[str, Sequence[str]]:

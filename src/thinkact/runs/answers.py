@@ -14,6 +14,7 @@ from referencing.exceptions import Unresolvable
 
 from thinkact.errors import DecisionError
 from thinkact.graph import Graph
+from thinkact.models.tool_calling.schemas import check_storable
 from thinkact.runs.agent_tools import tools_by_name
 from thinkact.runs.errors import Conflict, RefusedDecision
 from thinkact.runs.interrupts import is_graphs_own
@@ -62,6 +63,10 @@ def checked_decision(
         return decision | ({"arguments": arguments} if decision["type"] == "edit" else {})
     if decision.keys() != {"type", "value"}:
         raise DecisionError(f'{waits}. Answer it with {{"type": "respond", "value": ...}} alone.')
+    try:
+        check_storable(decision["value"])
+    except ValueError as error:
+        raise DecisionError(f"{waits}, as {error}.") from None
     schema = asked.get("response_schema", {}) if is_plain else {"type": "string"}
     # With an empty registry, no `$ref` is fetched. A schema that cannot be checked, such as one
     # with a pattern in Pydantic's dialect, must not refuse every answer.

@@ -112,8 +112,9 @@ class Runner:
             paused = self.result()
             answers = self._answers(paused, decisions, {*shown})
             self._log_answers(paused, answers, decisions)
-            if any(is_graphs_own(question) for question in paused.questions):
-                answers |= values_for_interrupts(self.journal, self.thread, answers)
+            if own := {question.id for question in paused.questions if is_graphs_own(question)}:
+                values = values_for_interrupts(self.journal, self.thread, answers)
+                answers = {key: answers[key] for key in answers.keys() - own} | values
             with with_context(decisions_logged_for=self.thread):
                 return self._stream(agent, Command(resume=answers) if answers else None)
 
