@@ -1,5 +1,6 @@
 """Each thing that thinkact.compat assumes of LangGraph and LangChain, tried on their own graphs."""
 
+import asyncio
 import re
 from typing import Annotated, TypedDict
 
@@ -8,7 +9,8 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, wrap_model_call, wrap_tool_call
 from langchain.chat_models import init_chat_model
-from langchain_core.messages import ToolMessage, convert_to_messages
+from langchain_core.language_models import FakeMessagesListChatModel
+from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
 from langchain_core.tools import tool as langchain_tool
@@ -313,6 +315,25 @@ def test_the_callbacks_of_a_context_can_be_turned_off_for_a_call():
         model.invoke("Hi.")
     [run] = collected.traced_runs
     assert "Seen." in str(run.outputs)
+
+
+def test_a_model_can_tell_whether_its_caller_waits_for_tokens():
+    seen = []
+
+    class Noting(FakeMessagesListChatModel):
+        def _generate(self, messages, stop=None, run_manager=None):
+            seen.append(compat.is_streamed_to_caller(run_manager))
+            return super()._generate(messages)
+
+    agent = create_agent(Noting(responses=[AIMessage("Hello.")]))
+    for mode in ("updates", "messages"):
+        list(agent.stream({"messages": "Hi."}, stream_mode=mode))
+
+    async def read_events():
+        return [event async for event in agent.astream_events({"messages": "Hi."})]
+
+    asyncio.run(read_events())
+    assert seen == [False, True, True]
 
 
 def test_chat_openai_is_told_from_a_subclass_and_its_http_client_from_the_users():

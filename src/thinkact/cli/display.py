@@ -31,18 +31,19 @@ _RESUME_FLAGS = {
     "unknown_outcome": "--done {call_id} | --retry {call_id}",
     "repeat": "--approve {call_id} | --done {call_id} | --reject {call_id}",
 }
-_VALUES = {"edit": " JSON", "respond": "=JSON"}
+_AFTER_CALL_ID = {"edit": " JSON", "respond": "=JSON"}
 _STATUS_WORDS = {"success": "done", "error": "failed"}
 
 
 def fits_a_table(result: Result) -> bool:
-    """A graph's own interrupts each have their own choices, so those are put one at a time."""
+    """Whether to ask about all calls at once. A graph's own interrupts differ in their choices."""
     return len(result.questions) > 1 and all("choices" not in q.value for q in result.questions)
 
 
 def _resume_flags(question: dict[str, Any]) -> str:
-    own = " | ".join(f"--{c} {{call_id}}{_VALUES.get(c, '')}" for c in question.get("choices", ()))
-    return (own or _RESUME_FLAGS[question["reason"]]).format(**question)
+    choices = question.get("choices", ())  # Only a graph's own interrupt has them.
+    flags = (f"--{choice} {{call_id}}{_AFTER_CALL_ID.get(choice, '')}" for choice in choices)
+    return (" | ".join(flags) or _RESUME_FLAGS[question["reason"]]).format(**question)
 
 
 class Display(logging.Handler):

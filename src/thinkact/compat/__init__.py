@@ -43,7 +43,12 @@ from thinkact.compat.graphs import (
     reducer_of,
     tools_of,
 )
-from thinkact.compat.models import configurable_choices, configured_model, without_ambient_callbacks
+from thinkact.compat.models import (
+    configurable_choices,
+    configured_model,
+    is_streamed_to_caller,
+    without_ambient_callbacks,
+)
 from thinkact.compat.tools import (
     injected_arguments,
     injected_names,
@@ -82,6 +87,7 @@ __all__ = [
     "is_node_task",
     "is_resume_map",
     "is_state_channel",
+    "is_streamed_to_caller",
     "is_subgraph",
     "is_transcript",
     "may_construct",

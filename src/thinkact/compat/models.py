@@ -26,6 +26,12 @@ def without_ambient_callbacks() -> Iterator[None]:
         yield
 
 
+def is_streamed_to_caller(run_manager: Any) -> bool:
+    """Whether `stream_mode="messages"` or `astream_events` waits for this model call's tokens."""
+    handlers = getattr(run_manager, "handlers", ())
+    return any(hasattr(handler, "tap_output_iter") for handler in handlers)
+
+
 def configurable_choices(model: Any, config: RunnableConfig) -> dict[str, Any] | None:
     """What `config` sets of a configurable model, or None if it is not such a model."""
     from langchain.chat_models.base import _ConfigurableModel

@@ -2,7 +2,8 @@
 
 A commit waits for the disk, so a step makes one only where something depends on it. Any other
 write, such as a span, is deferred: it is committed with the run's next write, or as the run ends,
-or else within 0.1 s. The journal never holds a run's write without those before it.
+or else within 0.1 s. So the journal never holds a run's write without those before it. Only a
+tool's outcome is committed apart from the others, since it may come after its run has ended.
 """
 
 import logging

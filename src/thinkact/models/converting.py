@@ -22,9 +22,10 @@ def converted_once(
     convert: Callable[[Sequence[T]], list[Any]],
     items: Sequence[T],
 ) -> list[Any]:
-    """`convert(items)`, leaving out of that call those that the run's last request had.
+    """The result of `convert(items)`. Items of the run's last request are not converted again.
 
-    Items are known by identity, so none may be changed in place.
+    Items are known by identity, so none may be changed in place. `FitContextWindow` drops the
+    cache when one of the thread's messages is.
     """
     if (prompt_info := current_context().prompt_info) is None:
         return convert(items)

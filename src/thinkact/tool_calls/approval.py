@@ -75,7 +75,7 @@ def approval_rule(approve: Approve, names: list[str]) -> ApprovalRule:
 
 
 def rules_in_force(own: ApprovalRule) -> list[ApprovalRule]:
-    """That of a server with approvers, this agent's own, and those of the agents that called it."""
+    """The rules of this agent, of the agents that called it, and of a server with approvers."""
     context = current_context()
     rules = [own, *context.caller_approval_rules]
     if context.queued_request and context.queued_request.work.get(WRITES_NEED_APPROVAL):

@@ -27,7 +27,7 @@ _MAX_NOTE_CHARS = 2000
 def decision_text(name: str, **fields: str) -> str:
     """One of `TEXTS` that says who has decided."""
     request, user = current_context().queued_request, current_context().user
-    # With no request, it is the command that runs the thread of a server's user.
+    # Without a request, the command is running. If the thread has a user, another person decides.
     is_by_another = request.work.get(HAS_APPROVERS) if request else user
     who = "the approver" if is_by_another else "the user"
     return TEXTS[name].format(who=who, Who=who.capitalize(), **fields)

@@ -31,6 +31,7 @@ def with_tools(
 ) -> Runnable[Any, Any]:
     """The bound model. A run binds again only when a tool or an option has changed."""
     prompt_info = current_context().prompt_info
+    # A tool that the provider runs has no schema by which a change could be seen.
     if prompt_info is None or len(inputs.schemas) < len(inputs.tools):
         return _bind(model, inputs, profile)
     # `schema_of` gives the same object for as long as a tool is unchanged.

@@ -16,6 +16,7 @@ from langchain_core.runnables import Runnable
 from pydantic import Field
 
 from thinkact import flow
+from thinkact.compat import is_streamed_to_caller
 from thinkact.context import RunContext, current_context
 from thinkact.errors import SetupError
 from thinkact.flow import Flow
@@ -104,6 +105,7 @@ class ToolCallingModel(BaseChatModel):
     def info(self) -> ModelInfo:
         return ModelInfo(self.inner)
 
+    # LangChain has each chat model define these two. Callbacks and tracers get the inner model's.
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
         return {"ls_model_name": self.info.name, **self.inner._get_ls_params(stop, **kwargs)}
 
@@ -162,9 +164,8 @@ class ToolCallingModel(BaseChatModel):
             generation = ChatGenerationChunk(message=chunk)
             yield from flow.call(lambda: run_manager.on_llm_new_token(chunk.text, chunk=generation))
 
-        is_streamed = getattr(self.inner, "streaming", None) is True or any(
-            hasattr(handler, "tap_output_iter") for handler in getattr(run_manager, "handlers", ())
-        )
+        always_streams = getattr(self.inner, "streaming", None) is True
+        is_streamed = always_streams or is_streamed_to_caller(run_manager)
         context = current_context()
         # A model's `stream` does not look in its cache.
         on_chunk = emit if is_streamed and run_manager and not has_cache(inner) else None
