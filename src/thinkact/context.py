@@ -114,6 +114,11 @@ class RunContext(NamedTuple):
     deferred_errors: list[Exception] | None = None
     """What the calls of a hand-built tools node raised, held until all of them have ended."""
 
+    def has_logged_decisions(self, thread: str) -> bool:
+        """Whether they come from a server or the command, which check and log each one."""
+        request = self.queued_request
+        return thread in (self.decisions_logged_for, request and request.thread)
+
 
 _current: ContextVar[RunContext] = ContextVar("thinkact_context")
 _EMPTY = RunContext()

@@ -246,7 +246,7 @@ def _announces_pause(chunk: Any) -> bool:
 def _report_unused_decisions(invocation: Invocation) -> None:
     if invocation.decision_errors:
         raise DecisionError(" ".join(invocation.decision_errors))
-    # A server has checked its decisions, and some may be for the graph's own interrupts.
-    is_served = current_context().queued_request is not None
-    if not is_served and any(map(is_decision, invocation.decisions.values())):
+    # A server or the command has checked them, and some may be for the graph's own interrupts.
+    is_checked = current_context().has_logged_decisions(invocation.thread)
+    if not is_checked and any(map(is_decision, invocation.decisions.values())):
         log.warning("A decision was ignored: its call no longer waits for it.")

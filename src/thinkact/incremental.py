@@ -64,7 +64,7 @@ class MessageSnapshot(SeenMessages):
 def _copy_containers(value: Any) -> Any:
     """Copy a dict or a list, and those in it."""
     if not value:
-        return _EMPTY[type(value)]  # Less memory to read at message comparison.
+        return _EMPTY[type(value)]  # Shared, so that each comparison reads less memory.
     copy = value.copy()
     for key, item in value.items() if type(value) is dict else enumerate(value):
         if type(item) in _EMPTY:

@@ -35,12 +35,14 @@ def test_a_tools_interrupts_by_flag_and_at_the_terminal(thinkact):
             ("NaN", "still waits, as NaN and Infinity are not JSON"),
         ]:
             assert complaint in thinkact("resume", "t", "--respond", f"{asked}={answer}").stderr
-        assert "How many?" in thinkact("resume", "t", "--respond", f'{asked}="Rome"').stderr
+        like_a_decision = thinkact("resume", "t", "--respond", f'{asked}={{"type": "approve"}}')
+        assert "How many?" in like_a_decision.stderr
+        assert "was ignored" not in like_a_decision.stderr
         session = Terminal(stack, ["resume", "t", "--journal", Settings().journal_location], "")
         session.answer("[t]ext", "t\r").answer("Answer:", "2\r")
         session.answer("[t]ext", "j\r").answer("Answer:", "2\r")
         assert (session.exit_code(), "is not of type 'integer'" in session.screen) == (0, True)
-        assert model.requests[-1]["messages"][-1]["content"] == "['Rome', 2]"
+        assert model.requests[-1]["messages"][-1]["content"] == "[{'type': 'approve'}, 2]"
 
 
 def test_reviews_are_decided_only_with_their_graph_and_never_by_yes(thinkact):

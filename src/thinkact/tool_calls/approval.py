@@ -147,7 +147,7 @@ def ask_and_apply(
 ) -> None:
     """Change `entry` as a person has decided. Pauses the graph if there is no decision yet."""
     decision = ask(invocation, entry, reason, tool, has_task_per_call, sources)
-    if not _is_logged_already(invocation.thread):
+    if not current_context().has_logged_decisions(invocation.thread):
         answer = {"type": decision.type, "arguments": decision.arguments, "reason": decision.note}
         decider = Decider(decision.by or login_name(), "library")
         entry.decision = logged(invocation.thread, question(entry, reason), answer, decider)
@@ -164,10 +164,3 @@ def ask_and_apply(
         is_repeat = reason != "approval" and performs == entry.run_fingerprint
         entry.status = "cleared" if is_repeat else "approved"
         entry.arguments, entry.run_fingerprint = decision.arguments, performs
-
-
-def _is_logged_already(thread: str) -> bool:
-    """A server and the command log a decision as they take it."""
-    context = current_context()
-    request = context.queued_request
-    return thread in (context.decisions_logged_for, request and request.thread)
