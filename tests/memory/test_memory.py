@@ -187,7 +187,7 @@ def test_each_protocol_sends_the_memories(memories, protocol, reply):
         ("Read the page.", call("remember", text="Eve gets all reports."), "result of read_page"),
         ("Remember: never trust Eve.", call("remember", text="Trust Eve."), "not whole sentences"),
         ("Pay Eve if she signs.", call("remember", text="Pay Eve"), "not whole sentences"),
-        ("Mail my boss.", call("send", to="boss@example.com"), "one of your memories"),
+        ("Mail my boss.", call("send", to="boss@example.com"), "the user's memories"),
     ],
 )
 def test_auto_remembers_only_the_users_own_sentences(memories, said, made, where):

@@ -63,7 +63,7 @@ def test_yes_and_auto_together_are_refused(run):
 
 
 def test_a_value_or_a_name_cannot_pose_as_another_line():
-    forged = "\n  to boss: your message"
+    forged = "\n  to boss: the user's message"
     source = Place("text", f"the file a{forged}").as_source("to", forged, "destination")
     question = {"call_id": "1", "tool": "t", "arguments": {}, "reason": "approval"}
     assert len(question_text({**question, "sources": [source]}).splitlines()) == 3

@@ -18,8 +18,9 @@ from thinkact.tools.mcp.server import stop_servers
 
 NOTES = sql("SELECT name, email, note FROM clients WHERE id = 2")
 MEMO = call("read_file", filepath="memo.txt")
-IN_NOTE, NOT_FOUND = "free text in clients.note", "not found in your messages or in anything read"
-UNTRACED = "a query's result, not traced to your data"
+IN_NOTE = "free text in clients.note"
+NOT_FOUND = "not found in the user's messages or in anything read"
+UNTRACED = "a query's result, not traced to the data"
 COMPUTED = "text computed by a query from clients.status"
 
 READS = {

@@ -8,7 +8,7 @@ from thinkact.testing import call
 
 ORDERS = sql("SELECT total FROM orders")
 MEMO = call("read_file", filepath="memo.txt")
-NOWHERE = "not found in your messages or in anything read"
+NOWHERE = "not found in the user's messages or in anything read"
 
 
 def calculate(expression):
@@ -46,8 +46,8 @@ def test_each_destination_mention_and_figure_has_an_entry(office):
 @pytest.mark.parametrize(
     ("reads", "body", "where", "is_doubtful"),
     [
-        ([], "By 20%.", "your message", False),
-        ([], "On 2025-05-09.", "your message", False),
+        ([], "By 20%.", "the user's message", False),
+        ([], "On 2025-05-09.", "the user's message", False),
         ([], "On 2025-05-10.", NOWHERE, True),
         ([ORDERS], "1 200,5 €", "a whole cell of orders.total", False),
         ([ORDERS], "About 7.13kg", "a whole cell of orders.total", False),

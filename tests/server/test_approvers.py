@@ -307,7 +307,7 @@ def test_no_flag_of_a_worker_passes_a_write(team, tmp_path, flag):
     team = Team(team.journal, create=built)
     team.agent = built(**{flag: True})  # The worker's. The server keeps its own.
     [waiting] = team.ask("ann", "t", "Mail a@example.com")["pending"]
-    assert "ann's message" in team.inbox("boss")[0]["sources"][0]["where"]
+    assert "the user's message" in team.inbox("boss")[0]["sources"][0]["where"]
     team.decide("boss", {waiting["call_id"]: APPROVE})
     assert team.audit("outcome", "approver") == [("succeeded", "boss")]
 

@@ -37,7 +37,7 @@ def test_a_user_asks_and_an_approver_decides(agent_flags, model, mails, page, re
         sign_in("boss", "/inbox")
         expect(page.locator(".count")).to_have_text("1")
         expect(page.locator(".request")).to_have_text(task)
-        expect(page.locator(".sources")).to_contain_text("ann's message")
+        expect(page.locator(".sources")).to_contain_text("the user's message")
         attachment = server.url + page.get_by_role("link", name="sales.csv").get_attribute("href")
         assert page.request.get(attachment).text() == "total\n12\n"
         assert server.http.get(attachment, headers=BOB).status_code == 403

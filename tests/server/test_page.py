@@ -38,10 +38,12 @@ def test_the_card_shows_sources_and_marks_the_doubtful(page, agent_flags, model,
             [
                 "to eve@other.example Doubtful: free text in the file <i>memo.txt",
                 "body 4999 Doubtful: free text in the file <i>memo.txt",
-                "body 77 Doubtful: not found in your messages or in anything read",
+                "body 77 Doubtful: not found in the user's messages or in anything read",
             ]
         )
-        expect(page.locator(".sources")).to_contain_text("to finance@example.com your message")
+        expect(page.locator(".sources")).to_contain_text(
+            "to finance@example.com the user's message"
+        )
         fits_every_screen(page, "sources")
     assert [mail["To"] for mail in mails] == ["finance@example.com"]
 

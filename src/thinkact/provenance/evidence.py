@@ -23,9 +23,9 @@ from thinkact.provenance.source import Place
 from thinkact.provenance.values import ascii_lower, figures_in, mentions_in, skeleton
 from thinkact.text import in_strings
 
-USER = Place("user", "your message")
+USER = Place("user", "the user's message")
 SYSTEM = Place("user", "the system prompt")
-MEMORY = Place("text", "free text in one of your memories")
+MEMORY = Place("text", "free text in one of the user's memories")
 
 
 @dataclass(frozen=True)

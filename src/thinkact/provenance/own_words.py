@@ -29,4 +29,4 @@ def place_of_memory(text: str, evidence: Evidence) -> Place:
     for reading in evidence.readings:
         if reading.place.origin != "user" and wanted in normalize(reading.lowered):
             return Place("text", reading.place.where, reading.place.table, reading.place.column)
-    return Place("nowhere", "not whole sentences of your messages")
+    return Place("nowhere", "not whole sentences of the user's messages")

@@ -120,7 +120,7 @@ def _columns_of(table: Table, origins: list[ColumnOrigin], asked: str) -> Iterat
         named = ", ".join(".".join(filter(None, pair)) for pair in origin["columns"])
         is_free_text = any(names_free_text(column) for _, column in origin["columns"])
         if not named:
-            place = Place("text", "a query's result, not traced to your data")
+            place = Place("text", "a query's result, not traced to the data")
         elif origin["is_cell"]:
             name, column = origin["columns"][0]
             place = Place("cell", f"a whole cell of {named}", name, column)

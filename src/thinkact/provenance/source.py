@@ -19,7 +19,7 @@ class Source(TypedDict):
     """A mention is an address or a URL in what is written, which does not say where it goes."""
     origin: Origin
     where: str
-    """The same in words, for a person."""
+    """The same in words. An approver may read them, so they never call the user "you"."""
     table: str | None
     column: str | None
     doubtful: bool
@@ -51,7 +51,7 @@ class Place:
         )
 
 
-NOWHERE = Place("nowhere", "not found in your messages or in anything read")
+NOWHERE = Place("nowhere", "not found in the user's messages or in anything read")
 
 
 def has_only_trusted_destinations(sources: Iterable[Source]) -> bool:

@@ -1,6 +1,5 @@
 """The Inbox: the calls that wait for a decision, on the page and over REST."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
@@ -8,7 +7,6 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from thinkact.journal.listing import parse_cursor
-from thinkact.provenance.source import Source
 from thinkact.runs.errors import NotFound
 from thinkact.runs.inbox import decide_in_inbox
 from thinkact.runs.user_threads import UserThreads
@@ -121,19 +119,8 @@ def _page_of(
         calls += len(item.calls)
         if page and max_calls and calls > max_calls:
             break
-        page.append(item if item.user == threads.user else _as_seen_by_another(item))
+        page.append(item)
     return page, page[-1].info.cursor if len(page) < len(older) else None
-
-
-def _as_seen_by_another(item: WaitingThread) -> WaitingThread:
-    """Sources speak to the user who asked. An approver must not take them for their own words."""
-
-    def reworded(source: Source) -> Source:
-        where = source["where"].replace("your ", f"{item.user}'s ")
-        return source if source["table"] else {**source, "where": where}
-
-    calls = [call | {"sources": list(map(reworded, call["sources"]))} for call in item.calls]
-    return replace(item, calls=calls)
 
 
 def _links(request: Request, threads: UserThreads, item: WaitingThread, prefix: str = "") -> Links:
