@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from thinkact.metadata import INLINED_FILES
 from thinkact.prompts import load_prompts
 from thinkact.text import one_line
 
@@ -91,6 +92,38 @@ def attachments_in(message: BaseMessage) -> list[Attachment]:
 def content_of(text: str, blocks: list[Any]) -> Any:
     """A message's content: `text`, and then the blocks of its attachments, if there are any."""
     return [{"type": "text", "text": text}, *blocks] if blocks else text
+
+
+def inline_text_files(message: BaseMessage) -> BaseMessage:
+    """The message with each text file as a block of plain text, which every client can send."""
+    content = message.content
+    files = {
+        str(index): block
+        for index, block in enumerate(content if isinstance(content, list) else ())
+        if isinstance(block, dict) and block.get("type") == "text-plain"
+    }
+    if not files:
+        return message
+    blocks = [_inlined(b) if str(index) in files else b for index, b in enumerate(content)]
+    inlined = message.model_copy(update={"content": blocks})
+    INLINED_FILES.set(inlined, files)
+    return inlined
+
+
+def restore_text_files(message: BaseMessage) -> BaseMessage:
+    """Undo `inline_text_files`, unless their text has been edited since, as by a redaction."""
+    if not (files := INLINED_FILES.get(message)):
+        return message
+    blocks = {str(index): block for index, block in enumerate(message.content)}
+    if any(blocks.get(index) != _inlined(file) for index, file in files.items()):
+        return message
+    restored = message.model_copy(update={"content": [*(blocks | files).values()]})
+    INLINED_FILES.remove(restored)
+    return restored
+
+
+def _inlined(file: Any) -> Block:
+    return {"type": "text", "text": Attachment.of(file).as_text()}
 
 
 def binary_block(data: bytes) -> Block | None:

@@ -67,6 +67,10 @@ class SubagentEvidence(TypedDict):
 IS_FILE = Key[bool]("is_file")
 """It holds an attached file, and not the user's own words."""
 
+# On a user's message, in a graph that is not thinkact's agent.
+INLINED_FILES = Key[dict[str, dict[str, Any]]]("inlined_files")
+"""The blocks of the text files that stand in its content as plain text, by their index there."""
+
 # On a reply of the model.
 USAGE = Key[dict[str, Any]]("thinkact")
 """The run's id, what it has used so far, and its stop reason: the fields of `Usage`."""

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -169,12 +170,14 @@ def test_the_command_sees_a_threads_files_also_in_a_program_and_a_fork(journal, 
     assert "2222" in fork.resume({}).answer
 
 
-def test_an_agent_of_ones_own_takes_a_document_with_the_message_and_no_table(journal):
+def test_an_agent_of_ones_own_takes_text_with_the_message_and_no_workbook(journal):
     agent = create_agent(ScriptedModel([]), checkpointer=journal)
     files = files_of(journal, agent=agent)
-    with pytest.raises(UnsupportedFile, match="tools of its own"):
-        files.add("sales.csv", SALES, {})
-    files.add("notes.txt", b"The gate is green.", {})
+    with pytest.raises(UnsupportedFile, match=r"Save sales\.xlsx as CSV"):
+        files.add(
+            "sales.xlsx", (Path(__file__).parents[2] / "examples/sales.xlsx").read_bytes(), {}
+        )
+    files.add("gates.csv", b"gate,colour\n1,green\n", {})
 
     def sent(message_id):
         given = {"messages": [{"role": "user", "content": "Hi", "id": message_id}]}

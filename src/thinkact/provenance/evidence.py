@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from thinkact import metadata
-from thinkact.attachments import attachments_in
+from thinkact.attachments import attachments_in, restore_text_files
 from thinkact.journal.contract import FileUse
 from thinkact.provenance.readings import (
     CALCULATOR,
@@ -67,7 +67,7 @@ class Evidence:
     def add_messages(self, messages: Sequence[BaseMessage], has_user: bool) -> None:
         results = {m.tool_call_id: m for m in messages if isinstance(m, ToolMessage)}
         asked: dict[str | None, str] = {}
-        for message in messages:
+        for message in map(restore_text_files, messages):
             if isinstance(message, ToolMessage):
                 self._add_result(message, asked.get(message.tool_call_id, ""))
             elif isinstance(message, AIMessage):
@@ -172,7 +172,8 @@ def _is_from_user(message: BaseMessage) -> bool:
     # LangChain's middleware marks a summary with lc_source, and graphs name an agent's reports.
     is_generated = "lc_source" in message.additional_kwargs or message.name
     is_models = metadata.GIVEN_ADDRESSES.get(message) is not None
-    return isinstance(message, HumanMessage | SystemMessage) and not (is_generated or is_models)
+    is_others = is_generated or is_models or metadata.INLINED_FILES.get(message)
+    return isinstance(message, HumanMessage | SystemMessage) and not is_others
 
 
 def _all_text(arguments: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from thinkact.journal.contract import WITHOUT_STATE, holding
 from thinkact.journal.saver import Journal
 from thinkact.metadata import USAGE, pattern_data
 from thinkact.runs.errors import Forbidden
+from thinkact.runs.graph_input import messages_for
 from thinkact.runs.history import checkpoint_with, positions_of
 from thinkact.runs.result import read_result
 from thinkact.text import sendable
@@ -60,6 +61,7 @@ def fork(
     kept = list(chain.from_iterable(history[: at + 1]))
     origin = checkpoint_with(journal, source, latest.checkpoint or "", kept[-1])
     agent = get_agent()  # Only now, since its model can take minutes to fetch.
+    kept = messages_for(agent, kept)
     is_as_saved = origin["channel_values"].get("messages") == kept
     goes_on = not is_as_saved or count_tasks(origin)
     if has_approvers and goes_on and _follows_own_interrupt(journal, source, origin["id"]):

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Command
 
+from thinkact.attachments import attached_blocks, inline_text_files
+from thinkact.graph import Graph
 from thinkact.journal.requests import Request
 from thinkact.journal.saver import Journal
 from thinkact.metadata import USAGE
@@ -28,6 +30,18 @@ def input_for(journal: Journal, request: Request) -> Any:
     if any(message.id == messages[-1]["id"] for message in stored):
         return None
     return {"messages": [*(_missing_results(saved, stored) if saved else ()), *messages]}
+
+
+def messages_for(agent: Graph, messages: list[Any]) -> list[Any]:
+    """The messages as `agent` is given them.
+
+    thinkact's agent, which has `stop_reason`, fits files to its model. Another graph passes them to
+    its client as they are, and `ChatOpenAI` refuses a text file's block at every later call too.
+    """
+    if "stop_reason" in agent.channels:
+        return messages
+    pairs = zip(messages, convert_to_messages(messages), strict=True)
+    return [inline_text_files(read) if attached_blocks(read) else given for given, read in pairs]
 
 
 def resume_values(journal: Journal, request: Request) -> dict[str, Any]:

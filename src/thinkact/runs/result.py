@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
 
+from thinkact.attachments import restore_text_files
 from thinkact.compat import (
     count_tasks,
     error_class_name,
@@ -109,7 +110,8 @@ def find_result(journal: Journal, thread: str, *, with_interrupts: bool = False)
     saved = journal.get_tuple({"configurable": {"thread_id": thread}})
     if saved is None:
         return None
-    messages = with_reviewed_edits(journal, saved, saved_messages(saved))
+    messages = list(map(restore_text_files, saved_messages(saved)))
+    messages = with_reviewed_edits(journal, saved, messages)
     result = Result(thread, "running", usage=Usage.in_run(messages), messages=messages)
     result.checkpoint = saved.checkpoint["id"]
     late = [] if is_running else _late_results(journal, thread, saved)

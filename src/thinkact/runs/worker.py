@@ -20,7 +20,7 @@ from thinkact.journal.contract import acquire
 from thinkact.journal.requests import Request
 from thinkact.journal.saver import Journal
 from thinkact.runs.drafts import DraftWriter
-from thinkact.runs.graph_input import input_for, resume_values
+from thinkact.runs.graph_input import input_for, messages_for, resume_values
 from thinkact.runs.interrupts import is_graphs_own
 from thinkact.runs.ordering import next_request
 from thinkact.runs.result import Result, find_result
@@ -177,6 +177,8 @@ class Worker:
         thread = run.request.thread
         prepared = with_uploads(self.agent, self.journal, thread, graph_input)
         agent, graph_input = await flow.arun(prepared)
+        if isinstance(graph_input, dict):
+            graph_input = {"messages": messages_for(agent, graph_input["messages"])}
         config = run_config(thread, current_user())
         events: Any = agent.astream(graph_input, config, context=context, stream_mode="messages")
         async with aclosing(events):

@@ -26,6 +26,7 @@ from thinkact.runs.uploads.names import clean_name, numbered_name
 from thinkact.runs.uploads.reading import kind_of_file, read_data, read_document, reading
 from thinkact.runs.uploads.tool_names import is_offered
 from thinkact.runs.user_threads import UserThreads
+from thinkact.tools.extract import Unreadable, plain_text
 
 _TOOL_FOR = {"data": "run_sql", "document": "search"}
 
@@ -58,7 +59,7 @@ class UserFiles:
         """
         store, prefix = self.threads.journal.uploads, self.threads.prefix
         name, present = clean_name(given_name), self.all()
-        kind, sha256 = self._accepted(kind_of_file(name, data)), hashlib.sha256(data).hexdigest()
+        kind, sha256 = self._accepted(name, data), hashlib.sha256(data).hexdigest()
         old = _named(name, present)
         if old and old.sha256 == sha256 and old.message is None:
             stated = old.reading.get("options", {})
@@ -104,16 +105,16 @@ class UserFiles:
         if (state := self.threads.find(self.thread)) and state.result.status == "running":
             raise Conflict("The thread is running, and may be using that file. Wait, or stop it.")
 
-    def _accepted(self, kind: Kind) -> Kind:
-        """How the agent gets a file of this kind. Raises if it cannot."""
-        recipe = recipe_of(self.threads.agent)
-        if recipe is None and kind == "data":
+    def _accepted(self, name: str, data: bytes) -> Kind:
+        """How the agent gets this file. Raises if it cannot."""
+        kind, recipe = kind_of_file(name, data), recipe_of(self.threads.agent)
+        if recipe is None and kind == "data" and not _is_text(name, data):
             raise UnsupportedFile(
-                "This server's agent has tools of its own, and none that queries an uploaded "
-                "table. It takes documents and images."
+                "This server's agent has tools of its own, and can read a table only as text. "
+                f"Save {name} as CSV."
             )
         if recipe is None:
-            return "attachment" if kind == "document" else kind
+            return kind if kind == "image" else "attachment"
         if kind == "image" and not _takes_images(recipe):
             raise UnsupportedFile("This server's model cannot see images. Describe it in words.")
         if (tool := _TOOL_FOR.get(kind)) and not is_offered(tool, recipe.tools, recipe.settings):
@@ -141,7 +142,8 @@ class UserFiles:
             message = HumanMessage(content_of("", [*waiting, block]))
             check_messages(message, limits_of(self.threads.agent))
         except SetupError:
-            raise TooLarge(f"{name} does not fit in the next message. Send that first.") from None
+            fix = "Send the files that wait first." if waiting else "Give a part of it."
+            raise TooLarge(f"{name} does not fit in the next message. {fix}") from None
         attached = Attachment.of(block)
         characters = {"characters": len(attached.text)} if attached.text else {}
         return {"media_type": attached.media_type, **characters}
@@ -149,6 +151,13 @@ class UserFiles:
 
 def _named(name: str, uploads: Sequence[Upload]) -> Upload | None:
     return next((upload for upload in uploads if is_same_name(upload.name, name)), None)
+
+
+def _is_text(name: str, data: bytes) -> bool:
+    try:
+        return bool(plain_text(data, name=name))
+    except Unreadable:
+        return False
 
 
 def _table_names(upload: Upload) -> list[str]:
