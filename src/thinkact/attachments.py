@@ -95,14 +95,14 @@ def content_of(text: str, blocks: list[Any]) -> Any:
 
 
 def inline_text_files(message: BaseMessage) -> BaseMessage:
-    """The message with each text file as a block of plain text, which every client can send."""
+    """A user's message with each text file as plain text, which every client can send."""
     content = message.content
     files = {
         str(index): block
         for index, block in enumerate(content if isinstance(content, list) else ())
         if isinstance(block, dict) and block.get("type") == "text-plain"
     }
-    if not files:
+    if not files or message.type != "human":
         return message
     blocks = [_inlined(b) if str(index) in files else b for index, b in enumerate(content)]
     inlined = message.model_copy(update={"content": blocks})

@@ -177,7 +177,8 @@ def test_an_agent_of_ones_own_takes_text_with_the_message_and_no_workbook(journa
         files.add(
             "sales.xlsx", (Path(__file__).parents[2] / "examples/sales.xlsx").read_bytes(), {}
         )
-    files.add("gates.csv", b"gate,colour\n1,green\n", {})
+    upload = files.add("gates.csv", "gate,colour\nя,green".encode("utf-16"), {})
+    assert upload.reading["opening"] == "gate,colour\nя,green"
 
     def sent(message_id):
         given = {"messages": [{"role": "user", "content": "Hi", "id": message_id}]}

@@ -61,8 +61,8 @@ def fork(
     kept = list(chain.from_iterable(history[: at + 1]))
     origin = checkpoint_with(journal, source, latest.checkpoint or "", kept[-1])
     agent = get_agent()  # Only now, since its model can take minutes to fetch.
-    kept = messages_for(agent, kept)
-    is_as_saved = origin["channel_values"].get("messages") == kept
+    given = messages_for(agent, kept)
+    is_as_saved = origin["channel_values"].get("messages") in (kept, given)
     goes_on = not is_as_saved or count_tasks(origin)
     if has_approvers and goes_on and _follows_own_interrupt(journal, source, origin["id"]):
         raise Forbidden(
@@ -76,7 +76,7 @@ def fork(
     with holding(journal.locks, target):
         journal.threads.copy(source, target, through=origin)
         if not is_as_saved:
-            update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]}
+            update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *given]}
             agent.update_state({"configurable": {"thread_id": target}}, update, as_node=node)
 
 

@@ -29,6 +29,7 @@ from thinkact.runs.user_threads import UserThreads
 from thinkact.tools.extract import Unreadable, plain_text
 
 _TOOL_FOR = {"data": "run_sql", "document": "search"}
+_OPENING_CHARS = 300
 
 
 class _NameTaken(Exception):
@@ -145,8 +146,10 @@ class UserFiles:
             fix = "Send the files that wait first." if waiting else "Give a part of it."
             raise TooLarge(f"{name} does not fit in the next message. {fix}") from None
         attached = Attachment.of(block)
-        characters = {"characters": len(attached.text)} if attached.text else {}
-        return {"media_type": attached.media_type, **characters}
+        report: dict[str, Any] = {"media_type": attached.media_type}
+        if attached.text:  # Its first lines show a wrongly guessed encoding.
+            report |= {"characters": len(attached.text), "opening": attached.text[:_OPENING_CHARS]}
+        return report
 
 
 def _named(name: str, uploads: Sequence[Upload]) -> Upload | None:
