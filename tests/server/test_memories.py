@@ -25,6 +25,9 @@ def test_a_memory_reaches_its_users_later_threads_and_nobody_elses(team, model):
 
     task = model.task("Keep this in mind.", call("remember", text=FACT), "Noted.")
     [waiting] = team.ask("first", task, **ANN)["pending"]
+    for text, cause in ((" ", "cannot be empty"), ("x" * 501, "at most 500")):
+        edit = {waiting["call_id"]: {"type": "edit", "arguments": {"text": text}}}
+        assert cause in team.post("first/decisions", {"decisions": edit}, 422, **ANN)["detail"]
     team.post("first/decisions", {"decisions": {waiting["call_id"]: {"type": "approve"}}}, **ANN)
     team.at_rest("first", **ANN)
     assert FACT in prompt("second", ANN)

@@ -65,7 +65,7 @@ class Memories:
 
     def add(self, text: str) -> Memory:
         """Store a memory, unless the user has that one already."""
-        text, known = _checked(text), self.newest_first()
+        text, known = checked_text(text), self.newest_first()
         plain = normalize(text)
         if same := next((memory for memory in known if normalize(memory.text) == plain), None):
             return same if same.text == text else self._put(same.id, text)
@@ -76,7 +76,7 @@ class Memories:
         return self._put(secrets.token_hex(5), text)
 
     def edit(self, memory_id: str, text: str) -> Memory:
-        return self._put(self.get(memory_id).id, _checked(text))
+        return self._put(self.get(memory_id).id, checked_text(text))
 
     def delete(self, memory_id: str) -> None:
         self.store.delete(self.namespace, self.get(memory_id).id)
@@ -90,7 +90,7 @@ def _memory_in(item: Item) -> Memory:
     return Memory(item.key, str(item.value.get("text", "")), item.updated_at)
 
 
-def _checked(text: str) -> str:
+def checked_text(text: str) -> str:
     """The text on one line."""
     text = " ".join(sendable(text).split())
     if not text:

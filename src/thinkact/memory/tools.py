@@ -1,12 +1,15 @@
 """The tools `remember` and `forget`."""
 
 from collections.abc import Callable
+from typing import Any
 
 from langchain_core.tools import BaseTool, ToolException
 
-from thinkact.memory.memories import Memories, Memory, MemoryRefused, NoSuchMemory
+from thinkact.memory.memories import Memories, Memory, MemoryRefused, NoSuchMemory, checked_text
 from thinkact.memory.recall import quoted
+from thinkact.resources import works_on
 from thinkact.tool_calls.declaration import tool
+from thinkact.tool_calls.edit_check import EditCheck
 from thinkact.words import index_terms, key_terms, normalize, relevance
 
 _SUGGESTIONS = 5
@@ -15,6 +18,7 @@ _SUGGESTIONS = 5
 def memory_tools(own_memories: Callable[[], Memories]) -> list[BaseTool]:
     """`own_memories` gives those of the run's user, whom the model cannot choose."""
 
+    @works_on(EditCheck(_check_edit))
     @tool(effect="write")
     def remember(text: str) -> str:
         """Keep one short fact or preference for the user's later conversations.
@@ -42,6 +46,13 @@ def memory_tools(own_memories: Callable[[], Memories]) -> list[BaseTool]:
         # The guided loop and the policy of `approve="auto"` know the two by this.
         made_tool.metadata = {**(made_tool.metadata or {}), "memory": made_tool.name}
     return made
+
+
+def _check_edit(arguments: dict[str, Any]) -> None:
+    try:
+        checked_text(arguments["text"])
+    except MemoryRefused as error:
+        raise ToolException(str(error)) from None
 
 
 def _named_by(text: str, known: list[Memory]) -> Memory:
