@@ -218,6 +218,8 @@ def test_files_are_picked_dropped_and_pasted_on_the_page(office, model, page, th
         "run_sql", query="SELECT max(day) + CAST(max(sales.amount) AS INT) FROM days, sales"
     )
     page.get_by_label("A new task").fill(model.task(thread, query, last_result))
+    page.reload()
+    expect(page.locator(".upload")).to_have_count(2)
     button(page, "Start").click()
     expect(page.locator("#steps")).to_contain_text("2024-04-06")
     page.wait_for_load_state()

@@ -17,6 +17,7 @@ function draftName({ dataset }) {
 export const takesText = (form) => fieldsOf(form).length > 0;
 
 // A draft has `texts` by field, and may have the `request` that tried to send them.
+// That of a new task may have the `link` of the thread that holds its files.
 export function draftOf(form) {
   return load(draftName(form)) ?? {};
 }

@@ -1,5 +1,6 @@
 // Adding files to a thread, by the button, a drop or a paste. The server draws how each was read.
 
+import { addToDraft, draftOf } from "./drafts.js";
 import { leaveAfter } from "./live.js";
 
 const MAX_BYTES = 50_000_000;
@@ -8,7 +9,8 @@ const composer = document.querySelector("form.composer");
 const [button, picker, status, problems, cards] = section.children;
 const isInChat = Boolean(section.dataset.link);
 // The box for a new task has no thread yet, and its first file makes one.
-const link = section.dataset.link ?? `/threads/${randomId()}`;
+const keptLink = isInChat ? null : draftOf(composer).link;
+const link = section.dataset.link ?? keptLink ?? `/threads/${randomId()}`;
 const drawnHtml = new WeakMap();
 let queue = Promise.resolve();
 let unfinished = 0;
@@ -70,6 +72,15 @@ function inTurn(name, doing, work) {
   });
 }
 
+function sendToThisThread() {
+  composer.dataset.url = `/api${link}/runs`;
+}
+
+// A new task's text outlasts a reload, and must not then start without its files.
+function keepWithText() {
+  if (!isInChat && composer.elements.message.value && composer.dataset.url.endsWith("/runs")) addToDraft(composer, { link });
+}
+
 function add(files) {
   for (const file of files) {
     inTurn(file.name, "Reading", async () => {
@@ -77,7 +88,8 @@ function add(files) {
       const body = new FormData();
       body.append("file", file);
       const { name } = await request("", { method: "POST", body });
-      composer.dataset.url = `/api${link}/runs`;
+      sendToThisThread();
+      keepWithText();
       await draw(name);
       return `Added ${name}.`;
     });
@@ -119,6 +131,7 @@ cards.addEventListener("change", ({ target }) => {
   });
 });
 
+composer.addEventListener("input", keepWithText);
 button.addEventListener("click", () => picker.click());
 picker.addEventListener("change", () => {
   add([...picker.files]);
@@ -161,5 +174,8 @@ composer.prepend(button);
 button.hidden = false;
 if (isInChat) {
   document.addEventListener("redrawn", () => unfinished || draw());
+  draw();
+} else if (keptLink) {
+  sendToThisThread();
   draw();
 }
