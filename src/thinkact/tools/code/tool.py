@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Annotated
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langchain_core.tools import ArgsSchema, BaseTool, StructuredTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
 from thinkact import flow
@@ -60,12 +61,21 @@ def _make(tools: list[BaseTool], described: Collection[str]) -> ChangingTool:
     def describe() -> Described:
         return _description(tools, described), {}
 
-    made = StructuredTool.from_function(run, arun, RUN_PYTHON, describe()[0])
+    made = StructuredTool.from_function(run, arun, RUN_PYTHON, describe()[0], args_schema=_schema())
     made.metadata = {INNER_TOOLS: {inner.name: {"effect": kind_of(inner)} for inner in tools}}
     in_language("python", brief=PROMPTS["brief"])(made)
     works_on(ProgramTools(tools, _remake))(made)
     # Run again, it goes on from the ledger. Its own computing and each of its calls have a limit.
     return ChangingTool.of(tool(made, effect="idempotent", timeout=math.inf), describe)
+
+
+@cache
+def _schema() -> ArgsSchema:
+    """The arguments of `run_python`. A schema with a `ToolRuntime` is slow to make."""
+
+    def run(code: _Code, runtime: ToolRuntime) -> None: ...
+
+    return StructuredTool.from_function(run, name=RUN_PYTHON, description="").args_schema
 
 
 def _remake(old: BaseTool, tools: list[BaseTool], described: Collection[str]) -> BaseTool:
