@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import uuid
@@ -13,6 +14,7 @@ from tests.support.smtp import MailServer
 CLIENTS = Path(__file__).parents[2] / "examples" / "clients.csv"
 # The first has no windows of its own, and opens a page in a third of the time.
 BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+_WITHOUT_GPU = ["--disable-gpu", "--disable-software-rasterizer"]
 
 
 @pytest.fixture(scope="session")
@@ -35,8 +37,14 @@ def mails(mail_server):
 
 
 @pytest.fixture(scope="session")
-def agent_flags(model, mail_server):
-    return [*model.flags, "--smtp", mail_server.url, "--data", CLIENTS]
+def mail_flags(model, mail_server):
+    return [*model.flags, "--smtp", mail_server.url]
+
+
+@pytest.fixture(scope="session")
+def agent_flags(mail_flags):
+    """With data, whose loading doubles the time that a server takes to start."""
+    return [*mail_flags, "--data", CLIENTS]
 
 
 @pytest.fixture(scope="session")
@@ -46,8 +54,8 @@ def server(agent_flags):
 
 
 @pytest.fixture(scope="session")
-def shared_server(agent_flags):
-    with Hosted("serve", *agent_flags, "--max-runs", 2, keys="one:key-1,One:key-2") as hosted:
+def shared_server(mail_flags):
+    with Hosted("serve", *mail_flags, "--max-runs", 2, keys="one:key-1,One:key-2") as hosted:
         yield hosted
 
 
@@ -56,21 +64,36 @@ def thread():
     return uuid.uuid4().hex
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser, and the event loop that Playwright runs in this thread."""
     program = next(filter(None, map(shutil.which, BROWSERS)), None)
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program, args=_WITHOUT_GPU)
+        loop = asyncio.get_running_loop()
+        yield browser, loop
+        asyncio._set_running_loop(loop)
+
+
+@pytest.fixture
+def browser(chromium):
+    """Playwright's loop counts as running only meanwhile, or no test could call `asyncio.run`."""
+    browser, loop = chromium
+    asyncio._set_running_loop(loop)
+    yield browser
+    asyncio._set_running_loop(None)
 
 
 @pytest.fixture
 def plain_page(browser):
     """Fails on a script's error, a breach of the content policy, or a request that goes afar."""
     faults = []
-    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
+    # An animation would have the page drawn 60 times a second for as long as a run lasts.
+    options = {"viewport": {"width": 1200, "height": 800}, "reduced_motion": "reduce"}
+    with browser.new_context(**options) as context:
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on(

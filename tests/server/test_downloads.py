@@ -145,8 +145,8 @@ def test_from_a_request_to_a_mail_with_its_files(page, office, model, thread, ma
     card = page.locator(".decision", has_text="send_email")
     expect(card.locator(".arguments")).to_contain_text("cfo@example.com")
     expect(card.locator(".files a")).to_have_text([table, chart, "logo.svg"])
-    widths = card.locator("img").evaluate_all("all => all.map((img) => img.naturalWidth)")
-    assert [width > 0 for width in widths] == [True, True]
+    are_drawn = "all => all.map((img) => img.naturalWidth > 0)"
+    until(lambda: card.locator("img").evaluate_all(are_drawn) == [True, True])
     fits_every_screen(page, "attachments")
     with page.expect_download() as download:
         card.get_by_role("link", name=table).click()

@@ -1,8 +1,5 @@
 """The page decides only calls that were in view, and says what became of them."""
 
-import asyncio
-import threading
-
 import pytest
 from playwright.sync_api import expect
 
@@ -12,22 +9,9 @@ from tests.support.smtp import MailServer
 from thinkact.testing import call
 
 
-class SlowMailServer(MailServer):
-    """It has the mail at once, and confirms that only while `may_confirm` is set."""
-
-    def __init__(self):
-        super().__init__()
-        self.may_confirm = threading.Event()
-
-    async def handle_DATA(self, *arguments):
-        reply = await super().handle_DATA(*arguments)
-        await asyncio.to_thread(self.may_confirm.wait, 60)
-        return reply
-
-
 @pytest.fixture(scope="module")
 def hosted(model, tmp_path_factory):
-    with SlowMailServer() as smtp:
+    with MailServer() as smtp:
         flags = ["--smtp", smtp.url, "--workdir", tmp_path_factory.mktemp("work")]
         with Hosted("serve", *model.flags, *flags, "--allow-recipient", "@example.com") as server:
             server.smtp = smtp

@@ -36,8 +36,8 @@ def journal(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def servers(agent_flags, journal):
-    flags = [*agent_flags, "--yes", "--journal", journal.database.label]
+def servers(mail_flags, journal):
+    flags = [*mail_flags, "--yes", "--journal", journal.database.label]
     with together(*(Hosted("serve", *flags, keys="a:key-a,b:key-b") for _ in "12")) as hosted:
         yield hosted
 
@@ -118,9 +118,18 @@ def balancer(servers, loses_reply):
         proxy.shutdown()
 
 
-def test_the_stock_client_times_out_after_the_mail(servers, slow, thread, mails):
+def test_the_stock_client_times_out_after_the_mail(servers, journal, slow, thread, mails):
+    def keep_in_step(event, _):
+        """A try's time starts once it is on record as waiting, and the next once it has left."""
+        if event == "http11.receive_response_headers.started":
+            until(lambda: mails and last_request(journal).client == "waiting")
+        elif event == "http11.response_closed.complete":
+            until(lambda: last_request(journal).client == "left")
+
+    hooks = {"request": [lambda request: request.extensions.update(trace=keep_in_step)]}
+    client, timeout = openai.DefaultHttpxClient(event_hooks=hooks), openai.Timeout(60, read=0.05)
     with pytest.raises(openai.APITimeoutError):
-        ask(servers[0].url, thread, timeout=0.3)
+        ask(servers[0].url, thread, timeout=timeout, http_client=client, max_retries=1)
     slow.go_on.set()
     assert (as_retry(servers[1], thread), len(mails)) == (ANSWER, 1)
     assert (ask(servers[1].url, thread), len(mails)) == (ANSWER, 2)
@@ -216,10 +225,10 @@ def record_slowly():
     Requests.end_wait = lambda *arguments: time.sleep(0.5) or end_wait(*arguments)
 
 
-def test_the_answer_is_on_record_before_the_client_has_it(agent_flags, tmp_path):
+def test_the_answer_is_on_record_before_the_client_has_it(mail_flags, tmp_path):
     """Or the same request, sent again at once, could be taken for a retry and do nothing."""
     path = tmp_path / "slow.db"
-    flags = [*agent_flags, "--journal", path]
+    flags = [*mail_flags, "--journal", path]
     with Hosted("serve", *flags, prepare=record_slowly) as server, open_journal(path) as journal:
         server.http.post(ROUTE, json={"messages": [{"role": "user", "content": "Hi."}]})
         assert last_request(journal).client == "answered"

@@ -57,7 +57,7 @@ def test_wherever_the_process_is_killed_the_mail_goes_once(journal_location, smt
     for journal, thread in killed_runs(mail_ann, journal_location, smtp.url):
 
         def mails(thread=thread):
-            return sum(mail["Subject"] == thread for mail in smtp.mails)
+            return len(smtp.by_subject[thread])
 
         graph, config, sent_before = mailer(journal, smtp.url), on(thread), mails()
         state = graph.invoke(None if journal.get_tuple(config) else says(thread), config)

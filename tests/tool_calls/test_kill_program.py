@@ -74,8 +74,7 @@ def test_wherever_a_program_is_killed_each_mail_goes_once(journal_location, smtp
     for journal, thread in killed_runs(remind, journal_location, tmp_path, smtp.url):
 
         def mails(thread=thread):
-            own = (mail for mail in smtp.mails if mail["Subject"] == thread)
-            return [(mail["To"], mail.get_content().strip()) for mail in own]
+            return [(mail["To"], mail.get_content().strip()) for mail in smtp.by_subject[thread]]
 
         graph = reminder(journal, tmp_path, smtp.url)
         sent_before, asked, resumes = len(mails()), [], 0

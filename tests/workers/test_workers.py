@@ -127,11 +127,12 @@ def test_a_frozen_worker_that_wakes_writes_nothing_and_starts_no_tool(flags, mod
 
 
 def test_a_frozen_worker_that_wakes_does_not_record_the_call_it_was_in(flags, model, smtp):
-    smtp.seconds_to_confirm = 2
+    smtp.may_confirm.clear()
     with together(server_on(flags), worker_on([*flags, "--yes"])) as (server, frozen):
         server.post("t/runs", {"message": model.task("Mail.", MAIL, "Sent.")})
         until(lambda: smtp.mails)
         frozen.send(signal.SIGSTOP)
+        smtp.may_confirm.set()
         with worker_on(flags):
             paused = server.at_rest("t")
         frozen.send(signal.SIGCONT)

@@ -1,8 +1,8 @@
 """Files come and go in a data folder, and those of one shape are one table."""
 
 import sqlite3
-import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.tools import ToolException
@@ -14,6 +14,7 @@ from thinkact import SetupError, create_agent, tool
 from thinkact.models.loading import load_model
 from thinkact.testing import call
 from thinkact.tools import sql_tools
+from thinkact.tools.sql import loaded_files
 from thinkact.tools.sql.catalog import Column, TableSchema
 from thinkact.tools.sql.folders.series import find_series
 
@@ -64,23 +65,20 @@ def test_files_come_and_go_while_names_stay(folder, caplog):
         sql_tools(folder)
 
 
-def test_a_file_that_is_still_growing_is_not_counted(folder):
+def test_a_file_that_is_still_growing_is_not_counted(folder, monkeypatch):
     [run_sql] = sql_tools(fill(folder, {"sales-01.csv": SALES.format("tea", 1)}))
     growing = fill(folder, {"sales-02.csv": SALES.format("rye", 2)}) / "sales-02.csv"
-    is_done = threading.Event()
 
-    def copy():
-        while not is_done.wait(0.005):
-            with growing.open("a") as file:
-                file.write("oat,0\n")
+    def grow(seconds):
+        assert seconds > 0.1
+        with growing.open("a") as file:
+            file.write("oat,0\n")
 
-    (copier := threading.Thread(target=copy)).start()
-    try:
+    with monkeypatch.context() as patch:
+        clock = SimpleNamespace(sleep=grow, time=lambda: growing.stat().st_mtime)
+        patch.setattr(loaded_files, "time", clock)
         with pytest.raises(ToolException, match="still being written"):
             ask(run_sql, 'FROM "sales-02"')
-    finally:
-        is_done.set()
-        copier.join()
     assert ask(run_sql, "SELECT sum(amount) FROM sales") == ([[3]], "")
 
 

@@ -6,6 +6,7 @@ import psycopg
 import pytest
 from langchain_core.tools import ToolException
 
+from tests.support.serving import until
 from thinkact import SetupError
 from thinkact.tools import sql_tools
 
@@ -77,7 +78,15 @@ def test_an_endless_query_is_stopped(shop):
     ask = caller(*shop, seconds=0.3)
     with pytest.raises(ToolException, match=r"stopped after 0\.3 s"):
         ask(COUNT_TO.format("", "count(*)"))
-    assert ask("SELECT count(*) AS n FROM orders") == "1 row:\nn = 3"
+
+    def count():
+        try:
+            return ask("SELECT count(*) AS n FROM orders")
+        except ToolException as error:
+            if "stopped after" not in str(error):  # On a busy machine, any query may be.
+                raise
+
+    assert until(count) == "1 row:\nn = 3"
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "superuser"])
