@@ -19,7 +19,12 @@ SHARED_DATA = Path(os.environ.get("THINKACT_TEST_DATA") or ROOT.parent / "shared
 
 _OWN_CERTIFICATES = os.environ.get("SSL_CERT_FILE")
 # They run first, so that no worker is left alone with one of them at the end.
-_LONGEST = ("tests/test_install.py", "tests/tool_calls/test_kill", "tests/workers/")
+_LONGEST = (
+    "tests/server/test_team_day.py",
+    "tests/test_install.py",
+    "tests/tool_calls/test_kill",
+    "tests/workers/",
+)
 _numbers = itertools.count()
 
 

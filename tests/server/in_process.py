@@ -4,11 +4,11 @@ import asyncio
 import json
 import uuid
 
-from fastapi.testclient import TestClient
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
+from tests.support.client import client_of
 from thinkact.runs.build import on_journal
 from thinkact.runs.user_threads import UserThreads
 from thinkact.runs.worker import Worker
@@ -53,7 +53,7 @@ class Served:
         threads = UserThreads(journal, self.agent, 100, lambda name: self.works and self.work(name))
         self.app = create_app(threads, parse_api_keys(keys), None)
         key = {"Authorization": f"Bearer {keys.partition(':')[2]}"} if keys else {}
-        self.http = TestClient(self.app, "http://localhost", headers=key)
+        self.http = client_of(self.app, "http://localhost", headers=key)
 
     def work(self, thread):
         """Each time as another worker, which knows only what the journal holds."""

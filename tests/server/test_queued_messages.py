@@ -21,8 +21,8 @@ def journal(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(agent_flags, journal):
-    with Hosted("serve", *agent_flags, "--journal", journal) as hosted:
+def server(mail_flags, journal):
+    with Hosted("serve", *mail_flags, "--journal", journal) as hosted:
         yield hosted
 
 

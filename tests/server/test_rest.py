@@ -12,11 +12,11 @@ LONG = "One, two, three, four, five, six, seven, eight, nine and ten."
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def server(request, agent_flags):
+def server(request, mail_flags):
     journal = []
     if request.param == "postgres":
         journal = ["--journal", request.getfixturevalue("postgres").new_database()]
-    with Hosted("serve", *agent_flags, *journal) as hosted:
+    with Hosted("serve", *mail_flags, *journal) as hosted:
         yield hosted
 
 

@@ -1,14 +1,14 @@
 """Two users and an approver work in browsers, on two servers and a worker that get killed."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import button, fits_every_screen
+from tests.support.browser import button, click_only_armed_buttons, fits_every_screen
 from tests.support.command import run_command
 from tests.support.serving import Hosted, together, until
 from tests.support.team import KEYS
@@ -29,7 +29,8 @@ def office(browser, model, smtp, postgres_url, tmp_path):
     faults = []
 
     def sign_in(user, url):
-        page = stack.enter_context(browser.new_context()).new_page()
+        context = stack.enter_context(browser.new_context(reduced_motion="reduce"))
+        page = click_only_armed_buttons(context.new_page())
         page.on("pageerror", faults.append)
         page.goto(url)
         page.get_by_label("Your API key").fill(f"key-{user}")
@@ -58,15 +59,15 @@ def mail(to, subject, body, **more):
 
 
 def shown(page, text, selector="main"):
-    """Waits for it, sooner than the page's own polling would."""
     found = page.locator(selector, has_text=text)
 
     def is_there():
-        if found.count():
+        with suppress(AssertionError):
+            expect(found.first).to_be_attached(timeout=900)
             return True
-        # The page redraws on this event. A script would fail if the page left meanwhile.
+        # On this event the page redraws sooner than by itself. A script would fail if it left.
         page.locator("html").dispatch_event("visibilitychange")
-        return page.wait_for_timeout(150)
+        return False
 
     until(is_there)
     return found
@@ -80,6 +81,7 @@ def say(page, text):
     page.locator(".composer textarea").fill(text)
     page.keyboard.press("Enter")
     shown(page, text, "#steps")
+    page.wait_for_load_state()
 
 
 def upload(page, file):

@@ -17,5 +17,20 @@ MODULES = """
 gc.set_threshold(50_000)
 for name in MODULES.split():
     import_module(name)
+
+
+def fill_caches():
+    """With what each process would make for itself. It must start no thread."""
+    from thinkact import create_agent
+    from thinkact.testing import ScriptedModel
+    from thinkact.tools import calculate, code_tool
+    from thinkact.views.render import _templates
+
+    create_agent(ScriptedModel([]), [code_tool([calculate])])
+    for template in _templates.list_templates(["html"]):
+        _templates.get_template(template)
+
+
+fill_caches()
 # Or each process walks the whole heap, and so copies it.
 gc.freeze()

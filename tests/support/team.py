@@ -3,8 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from fastapi.testclient import TestClient
-
+from tests.support.client import client_of
 from thinkact import create_agent, tool
 from thinkact.runs.audit import read_effects
 from thinkact.runs.user_threads import UserThreads
@@ -55,7 +54,7 @@ class Team:
         self.threads = UserThreads(self.journal, self.agent, 100, lambda thread: None)
         self.threads.approvers = frozenset(self.approvers)
         self.threads.waiting = WaitingThreads(USERS)
-        self.http = TestClient(create_app(self.threads, parse_api_keys(KEYS), None))
+        self.http = client_of(create_app(self.threads, parse_api_keys(KEYS), None))
 
     def work(self):
         for thread in self.journal.requests.threads_with_work():
