@@ -11,7 +11,8 @@ from thinkact.models.local.weights import find_weights
 
 pytestmark = pytest.mark.downloads
 
-SYSTEM = "You answer in one word. " * 30
+# Long enough to be cached, in few tokens.
+SYSTEM = "Answer in one word. " + "Communicate professionally. " * 12
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def ask(folder, monkeypatch):
 
 def test_a_new_engine_takes_the_start_from_disk_and_answers_the_same(ask, folder):
     answer, cached, [start] = ask()
-    assert (SYSTEM in start, "Zanzibar" in start, cached > 180) == (True, False, True)
+    assert (SYSTEM in start, "Zanzibar" in start, cached > 40) == (True, False, True)
     assert ask(is_async=True) == (answer, cached, [])
     assert folder.stat().st_mode & 0o777 == 0o700
 
