@@ -99,6 +99,21 @@ def test_a_query_ranks_by_words(journal):
     assert journal.search(("a",), query="怎么退货", limit=1)[0].key == "common too"
 
 
+def test_a_search_reads_no_further_than_its_page(journal, monkeypatch):
+    journal.batch([PutOp(("a",), str(n), {"n": n, "text": f"word{n}"}) for n in range(20)])
+    read, loads = [], journal.store.serde.loads_typed
+    monkeypatch.setattr("thinkact.journal.store._BATCH", 3)
+    monkeypatch.setattr(journal.store.serde, "loads_typed", lambda x: read.append(1) or loads(x))
+
+    def keys(**asked):
+        return [item.key for item in journal.search(("a",), limit=2, **asked)]
+
+    assert keys(offset=17) == ["17", "18"]
+    assert keys(filter={"n": {"$gt": 1}}) == ["2", "3"]
+    assert len(read) < 10
+    assert keys(filter={"n": {"$gt": 1}}, query="word1 word19") == ["19", "2"]
+
+
 def test_an_item_outlasts_the_process_and_a_deleted_one_leaves_the_files(path):
     secret = random.Random(1).randbytes(30)
     with open_journal(path) as journal:

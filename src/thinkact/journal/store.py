@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -34,6 +35,7 @@ Namespace = tuple[str, ...]
 
 # As in LangGraph's InMemoryStore: a namespace's items together, and the oldest first.
 _ORDER = sa.func.min(items.c.id).over(partition_by=items.c.namespace), items.c.id
+_BATCH = 500
 
 
 @dataclass(eq=False)
@@ -73,18 +75,25 @@ class JournalStore(BaseStore):
         raise ValueError(f"Unknown operation type: {type(op)}")
 
     def _search(self, connection: sa.Connection, op: SearchOp) -> list[SearchItem]:
-        query = items.select().where(*_is_under(op.namespace_prefix)).order_by(*_ORDER)
-        if not (op.filter or op.query) and min(op.offset, op.limit) >= 0:
-            query = query.limit(op.offset + op.limit)
-        unpacked = map(self._unpack, connection.execute(query).all())
-        found = [(SearchItem(**fields), paths) for fields, paths in unpacked]
-        found = [(item, paths) for item, paths in found if fits_filter(item.value, op.filter or {})]
+        """It holds the ids of the items under the prefix, but only a few of their values."""
+        query = sa.select(items.c.id).where(*_is_under(op.namespace_prefix)).order_by(*_ORDER)
+        end = op.offset + op.limit if min(op.offset, op.limit) >= 0 else None
+        ids = connection.scalars(query if op.filter or op.query else query.limit(end)).all()
+        if op.filter:
+            fitting = (
+                row.id
+                for row in _rows(connection, ids)
+                if fits_filter(self._unpack(row)[0]["value"], op.filter)
+            )
+            ids = list(islice(fitting, None if op.query else end))
+        scores: dict[int, float] = {}
         if op.query:
-            texts = (searched_text(item.value, paths) for item, paths in found)
-            for (item, _), score in zip(found, relevance(op.query, texts), strict=True):
-                item.score = score
-        ranked = sorted((item for item, _ in found), key=lambda item: -(item.score or 0))
-        return ranked[op.offset : op.offset + op.limit]
+            unpacked = map(self._unpack, _rows(connection, ids))
+            texts = (searched_text(fields["value"], paths) for fields, paths in unpacked)
+            scores = dict(zip(ids, relevance(op.query, texts), strict=True))
+            ids = sorted(ids, key=scores.__getitem__, reverse=True)
+        page = _rows(connection, ids[op.offset : op.offset + op.limit])
+        return [SearchItem(**self._unpack(row)[0], score=scores.get(row.id)) for row in page]
 
     def _unpack(self, row: Any) -> tuple[dict[str, Any], Any]:
         """An item's fields, and the `index` that it was put with."""
@@ -124,6 +133,15 @@ class JournalStore(BaseStore):
             insert: Any = sqlite.insert(items) if self.database.path else postgresql.insert(items)
             insert = insert.values(**row, **changes, created=now)
             yield insert.on_conflict_do_update(index_elements=["digest"], set_=changes)
+
+
+def _rows(connection: sa.Connection, ids: Sequence[int]) -> Iterator[Any]:
+    """The items with these ids, in that order, read a few at a time."""
+    for start in range(0, len(ids), _BATCH):
+        part = ids[start : start + _BATCH]
+        rows = connection.execute(items.select().where(items.c.id.in_(part)))
+        by_id = {row.id: row for row in rows}
+        yield from (by_id[item_id] for item_id in part)
 
 
 def _list_namespaces(connection: sa.Connection, op: ListNamespacesOp) -> list[Namespace]:
