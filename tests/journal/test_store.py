@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
@@ -111,6 +112,7 @@ def test_a_search_reads_no_further_than_its_page(journal, monkeypatch):
     assert keys(offset=17) == ["17", "18"]
     assert keys(filter={"n": {"$gt": 1}}) == ["2", "3"]
     assert len(read) < 10
+    assert len(journal.search(("a",), limit=sys.maxsize, offset=1)) == 19
     assert keys(filter={"n": {"$gt": 1}}, query="word1 word19") == ["19", "2"]
 
 

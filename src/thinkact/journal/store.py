@@ -1,6 +1,7 @@
 """`JournalStore`: LangGraph's store, for what outlasts a thread."""
 
 import hashlib
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -77,7 +78,7 @@ class JournalStore(BaseStore):
     def _search(self, connection: sa.Connection, op: SearchOp) -> list[SearchItem]:
         """It holds the ids of the items under the prefix, but only a few of their values."""
         query = sa.select(items.c.id).where(*_is_under(op.namespace_prefix)).order_by(*_ORDER)
-        end = op.offset + op.limit if min(op.offset, op.limit) >= 0 else None
+        end = min(op.offset + op.limit, sys.maxsize) if min(op.offset, op.limit) >= 0 else None
         ids = connection.scalars(query if op.filter or op.query else query.limit(end)).all()
         if op.filter:
             fitting = (
