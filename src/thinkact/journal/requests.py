@@ -36,7 +36,6 @@ _ROWS = sa.select(requests, threads.c.name, threads.c.owner, IS_HELD.label("is_h
 _OPEN_IN_ORDER = _ROWS.where(_IS_OPEN).order_by(requests.c.id)
 _LATEST = _ROWS.order_by(requests.c.id.desc()).limit(1)
 _LAST_ENDED = _ROWS.where(~_IS_OPEN).order_by(requests.c.updated.desc(), requests.c.id.desc())
-_OPEN_COUNT = sa.select(sa.func.count()).select_from(_JOINED).where(_IS_OPEN)
 _SET_DRAFT = (
     "UPDATE thinkact_requests SET draft = ? WHERE id = ? AND attempts = ? AND outcome IS NULL"
 )
@@ -74,6 +73,14 @@ class NewRequest:
     """Sees the thread's open requests, and how many the threads under `prefix` have."""
     decisions: NewDecisions | None = None
     """Logged in the same transaction."""
+
+
+def _open_count(prefix: str) -> sa.Select[int]:
+    # Not as a join, for which SQLite would visit every thread that the user ever had.
+    is_mine = sa.select(name_starts_with(prefix)).where(threads.c.id == requests.c.thread)
+    return (
+        sa.select(sa.func.count()).select_from(requests).where(_IS_OPEN, is_mine.scalar_subquery())
+    )
 
 
 def _from_row(row: Any) -> Request:
@@ -140,7 +147,7 @@ class RequestStore:
             connection.execute(change.where(requests.c.client != "answered").values(client=state))
 
     def count_open(self, prefix: str = "") -> int:
-        return int(self.database.scalar(_OPEN_COUNT.where(name_starts_with(prefix))))
+        return int(self.database.scalar(_open_count(prefix)))
 
     def threads_with_work(self, *, with_held: bool = False) -> list[str]:
         """The threads that have open requests. The one that has waited longest comes first."""
@@ -205,7 +212,7 @@ class RequestStore:
         if key and (earlier := connection.execute(_ROWS.where(requests.c.key == key)).first()):
             return _from_row(earlier), False
         waiting = connection.execute(_OPEN_IN_ORDER.where(requests.c.thread == row.id)).all()
-        count = connection.scalar(_OPEN_COUNT.where(name_starts_with(prefix))) or 0
+        count = connection.scalar(_open_count(prefix)) or 0
         request.check(list(map(_from_row, waiting)), count)
         new = {"thread": row.id, "work": to_body(json.dumps(request.work))}
         new |= {"key": key, "fingerprint": fingerprint, "attempts": 0, "is_cancelled": False}
