@@ -205,3 +205,21 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(used, tmp_path, moment):
     assert receipts.read_text() == "paid\n"
     reasons = [pause.value["reason"] for pause in state.get("__interrupt__", ())]
     assert reasons == ([] if moment == "before" else ["unknown_outcome"])
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "host=127.0.0.1 user=ann password=hunter2",
+        "postgres:/ann:hunter2@127.0.0.1/shop",
+        "postgresql://ann:a@hunter2@127.0.0.1/shop",
+        "postgresql://ann:a@127.0.0.1/hunter2@127.0.0.1/shop",
+    ],
+)
+def test_a_misspelt_url_makes_no_file_and_shows_no_password(location, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sa, "create_engine", None)  # Nothing may be connected to.
+    with pytest.raises(SetupError, match="Write it as") as refused:
+        open_journal(location)
+    assert "hunter2" not in str(refused.value)
+    assert not list(tmp_path.glob("*hunter2*")) + list(tmp_path.glob("postgres*"))

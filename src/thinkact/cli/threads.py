@@ -180,10 +180,11 @@ def mark_restored(journal: JournalOption = None) -> None:
 
 def open_existing_journal(location: str | None) -> "Journal":
     """Open a journal, but do not create one at a mistyped path."""
+    from thinkact.journal.database import file_of
     from thinkact.journal.saver import open_journal
     from thinkact.runs.settings import Settings
 
-    if location and "://" not in location and not Path(location).expanduser().exists():
+    if location and (path := file_of(location)) and not path.exists():
         raise SetupError(f"There is no journal at {location}. Check the path.")
     return open_journal(Settings.load({"journal": location}).journal_location)
 

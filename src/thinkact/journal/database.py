@@ -1,6 +1,7 @@
 """Opening SQLite or Postgres, transactions on it, and its errors in plain words."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,8 @@ _POOLED = (
     "is behind a pooler in transaction or statement mode, where its locks would not hold. "
     "Set PgBouncer's pool_mode to session, or connect to Postgres directly."
 )
+# A URL that lacks a slash, or libpq's "host=... password=...".
+_MEANT_FOR_POSTGRES = re.compile(r"(?i)postgres(ql)?:(?!//)|(host|port|dbname|user|password)=.*=")
 _MIGRATION_LOCK = 0x7468696E6B616374
 _STORED_FORMAT = sa.text(f"SELECT version_num FROM {VERSION_TABLE}")
 _OLDER_FORMATS = [str(number) for number in range(1, int(FORMAT))]
@@ -40,28 +43,36 @@ class DamagedData(Exception):
 _STORAGE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError, DamagedData)
 
 
+def file_of(location: str) -> Path | None:
+    """The SQLite file that a journal's location names, or None if that is a Postgres URL."""
+    if location.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        return None
+    forms = "A journal is a file path or a postgresql:// URL"
+    if _MEANT_FOR_POSTGRES.match(location):  # It may hold a password, so it is not repeated.
+        raise SetupError(f"{forms}. Write it as postgresql://USER:PASSWORD@HOST/DATABASE.")
+    path = location.removeprefix("sqlite:///")
+    if "://" in path or location in ("", ":memory:"):
+        raise SetupError(f"{forms}, not {masked_url(location)!r}.")
+    return Path(path).expanduser().resolve()
+
+
 class Database:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         text = os.fspath(location)
         self.label = masked_url(text)
-        self.path: Path | None = None
+        self.path = file_of(text)
         self._is_damaged = False
         self._sqlite_writer: SqliteWriter | None = None
         self._sql_class = Sql
-        if text.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        if self.path:
+            self.engine = sqlite_engine(self.path)
+            open_journals[self] = self.path
+            self._sqlite_writer = SqliteWriter(self.engine)
+        else:
             self.engine = postgres_engine(text)
             from thinkact.journal.postgres_sql import PostgresSql  # It needs the extra.
 
             self._sql_class = PostgresSql
-        elif ("://" in text and not text.startswith("sqlite:///")) or text in ("", ":memory:"):
-            raise SetupError(
-                f"A journal is a file path or a postgresql:// URL, not {self.label!r}."
-            )
-        else:
-            self.path = Path(text.removeprefix("sqlite:///")).expanduser().resolve()
-            self.engine = sqlite_engine(self.path)
-            open_journals[self] = self.path
-            self._sqlite_writer = SqliteWriter(self.engine)
         self._snapshot = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ"
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         try:

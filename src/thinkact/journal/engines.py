@@ -44,6 +44,9 @@ def postgres_engine(url: str) -> sa.Engine:
         raise SetupError(
             "The journal's URL is malformed. Write it as postgresql://USER:PASSWORD@HOST/DATABASE."
         ) from None
+    if parsed.password and url.partition("?")[0].split(":", 2)[-1].count("@") > 1:
+        # The rest of the password would be taken for the host, looked up, and named in an error.
+        raise SetupError("The journal's URL has an @ in its password or database. Write it as %40.")
     timeout = parsed.query.get("connect_timeout", 10)
     options = {"connect_timeout": timeout, "client_encoding": "utf8"}
     engine = sa.create_engine(
@@ -55,6 +58,12 @@ def postgres_engine(url: str) -> sa.Engine:
         connect_args=options,
     )
     _ping_doubtful_connections(engine)
+
+    @sa.event.listens_for(engine, "connect")
+    def turn_jit_off(connection: Any, _: Any) -> None:
+        # In a large journal, compiling a listing's query takes longer than running it.
+        connection.execute("SET jit = off")
+
     return engine
 
 
