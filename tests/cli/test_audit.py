@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from tests.support.team import APPROVE, Team
 from thinkact import open_journal
 from thinkact.cli.app import app
+from thinkact.runs.audit import read_effects
 from thinkact.runs.runner import Runner
 from thinkact.runs.settings import Settings
 
@@ -104,3 +105,32 @@ def test_a_request_cannot_name_another_as_the_approver(team):
 
 def test_a_wrong_time_is_named(tmp_path):
     assert "--since takes a date" in audit(tmp_path / "journal.db", "--since", "monday", code=2)
+    one_day = ["--since", "2030-01-01", "--until", "2030-01-01"]
+    assert "the next day" in audit(tmp_path / "journal.db", *one_day, code=2)
+
+
+def test_a_mistyped_journal_is_not_taken_for_an_empty_one(tmp_path):
+    assert "There is no journal" in audit(f"sqlite:///{tmp_path}/typo.db", code=2)
+    assert not (tmp_path / "typo.db").exists()
+
+
+def test_a_filter_reads_only_the_threads_that_it_names(journal_location, monkeypatch):
+    with open_journal(journal_location) as journal:
+        team, read, entry_in = Team(journal), [], journal.ledger.entry_in
+        for user, thread in (("ann", "a:5%\\"), ("bob", "t"), ("ann", "t"), ("ann", "gone")):
+            team.threads.of_user(user).start(thread, [{"role": "user", "content": "Pay eve"}])
+        team.work()
+        team.threads.of_user("ann").delete("gone")
+        monkeypatch.setattr(
+            journal.ledger, "entry_in", lambda *row: read.append(1) or entry_in(*row)
+        )
+
+        def found(**filters):
+            return sorted(f"{row.user} {row.thread}" for row in read_effects(journal, **filters))
+
+        assert found(user="bob") == ["bob t"]
+        assert found(thread="a:5%\\") == ["ann a:5%\\"]
+        assert found(thread="gone") == ["ann gone"]
+        assert len(read) == 2
+        assert found(thread="t") == ["ann t", "bob t"]
+        assert found(thread="ann:t") == found(user="ann", thread="t") == ["ann t"]

@@ -58,17 +58,20 @@ def audit(
 
     def is_wanted(effect: "Effect") -> bool:
         return (
-            user in (None, effect.user)
-            and approver in (None, *(decision["by"] for decision in effect.decisions))
-            and thread in (None, effect.thread, f"{effect.user}:{effect.thread}")
+            approver in (None, *(decision["by"] for decision in effect.decisions))
             and tool in (None, effect.tool)
             and outcome in (None, effect.outcome)
         )
 
-    period = _moment("--since", since), _moment("--until", until)
+    start, end = _moment("--since", since), _moment("--until", until)
+    if start is not None and end is not None and start >= end:
+        raise SetupError(
+            "--until must be later than --since. A date means its midnight, so for one whole day "
+            "give the next day as --until."
+        )
     with open_existing_journal(journal) as saver:
         write = _write_json if as_json or format == Format.json else _write_csv
-        write(filter(is_wanted, read_effects(saver, *period)))
+        write(filter(is_wanted, read_effects(saver, start, end, user, thread)))
 
 
 def _moment(flag: str, text: str | None) -> float | None:

@@ -43,7 +43,7 @@ class DecisionLog:
 
     def _read(self, chosen: sa.ColumnElement[bool]) -> list[LoggedDecision]:
         query = sa.select(decisions.c.body).where(chosen).order_by(decisions.c.id)
-        return [_unpack(row.body) for row in self.database.rows(query)]
+        return [unpack_decision(row.body) for row in self.database.rows(query)]
 
 
 def log_decisions(sql: Sql, thread_id: int, new: Sequence[LoggedDecision]) -> None:
@@ -71,7 +71,7 @@ def log_if_first(sql: Sql, thread_id: int, new: NewDecisions) -> bool:
 
 
 def decisions_on(sql: Sql, thread_id: int, call_id: str) -> list[LoggedDecision]:
-    return [_unpack(body) for (body,) in sql.rows(_OF_CALL, thread_id, call_id)]
+    return [unpack_decision(body) for (body,) in sql.rows(_OF_CALL, thread_id, call_id)]
 
 
 def forget_decisions(connection: sa.Connection, thread_ids: Sequence[int]) -> None:
@@ -93,7 +93,8 @@ def forget_decisions(connection: sa.Connection, thread_ids: Sequence[int]) -> No
     )
     for row in connection.execute(query).all():
         remains = {fact.name: getattr(row, fact.name) for fact in facts} | {"user": row.user_name}
-        body = _pack(replace(_unpack(row.body), arguments=None, note="", remains=remains))
+        decision = unpack_decision(row.body)
+        body = _pack(replace(decision, arguments=None, note="", remains=remains))
         change = decisions.update().where(decisions.c.id == row.id)
         connection.execute(change.values(body=body, deleted=time()))
 
@@ -102,5 +103,5 @@ def _pack(decision: LoggedDecision) -> bytes:
     return to_body(json.dumps(vars(decision), default=str))
 
 
-def _unpack(body: bytes) -> LoggedDecision:
+def unpack_decision(body: bytes) -> LoggedDecision:
     return LoggedDecision(**json.loads(from_body(body)))

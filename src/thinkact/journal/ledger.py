@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 from typing import Any, get_args
 
+import sqlalchemy as sa
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from thinkact.journal.blobs import from_body, to_body
@@ -13,7 +14,7 @@ from thinkact.journal.decision_log import log_decisions
 from thinkact.journal.locks import ThreadLocks
 from thinkact.journal.sql import Sql
 from thinkact.journal.storable import storable_result
-from thinkact.journal.tables import effects, unescape_name
+from thinkact.journal.tables import effects, threads, unescape_name
 from thinkact.journal.transactions import ThreadWriter, Transaction, Write
 from thinkact.journal.values import Reference, ValueReader, ValueWriter
 
@@ -21,6 +22,13 @@ _ROWS = (
     "SELECT t.name, e.family, e.call_id, e.asked, e.edited, e.kind, e.status, e.attempts, e.body "
     "FROM thinkact_effects e LEFT JOIN thinkact_threads t ON t.id = e.thread WHERE "
 )
+ENTRY_COLUMNS = (
+    sa.type_coerce(threads.c.name, sa.Text).label("escaped_name"),
+    effects.c.family,
+    sa.type_coerce(effects.c.call_id, sa.Text).label("escaped_call_id"),
+    *effects.c["asked", "edited", "kind", "status", "attempts", "body"],
+)
+"""Those of `_ROWS`, for a query of the caller's own. `SqlLedger.entry_in` reads them."""
 _IN_THREAD = f"{_ROWS} t.name = ? AND"
 _IN_FAMILY = f"{_ROWS} e.family = (SELECT family FROM thinkact_threads WHERE name = ?) AND"
 _OF_CALL = f"{_IN_THREAD} e.call_id = ? ORDER BY e.updated"
@@ -77,7 +85,7 @@ class SqlLedger:
 
     def read_call(self, sql: Sql, thread: str, call_id: str) -> list[LedgerEntry]:
         """As `of_call`, but in the caller's transaction, and without results."""
-        return [self._entry(sql, row, False) for row in sql.rows(_OF_CALL, thread, call_id)]
+        return [self.entry_in(sql, row) for row in sql.rows(_OF_CALL, thread, call_id)]
 
     def not_begun(self, thread: str) -> list[LedgerEntry]:
         """The calls that wait for a person, or are approved and wait for their turn."""
@@ -208,9 +216,10 @@ class SqlLedger:
         if not self._database.rows_directly(f"{query} LIMIT 1", thread, *values):
             return []
         with self._database.reading_directly() as sql:
-            return [self._entry(sql, row, with_results) for row in sql.rows(query, thread, *values)]
+            rows = sql.rows(query, thread, *values)
+            return [self.entry_in(sql, row, with_results) for row in rows]
 
-    def _entry(self, sql: Sql, row: Any, with_result: bool) -> LedgerEntry:
+    def entry_in(self, sql: Sql, row: Any, with_result: bool = False) -> LedgerEntry:
         name, family, call_id, asked, edited, kind, status, attempts, body = row
         values = ValueReader(sql, family, self._serde)
         fields: list[Any] = from_body(body) if body else [""] * 5

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache, partial
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from thinkact.journal.contract import NO_RUN, LedgerEntry, LoggedDecision
-from thinkact.journal.decision_log import decisions_on
+from thinkact.journal.decision_log import decisions_on, unpack_decision
+from thinkact.journal.ledger import ENTRY_COLUMNS
 from thinkact.journal.saver import Journal
 from thinkact.journal.sql import Sql
-from thinkact.journal.tables import decisions, effects, requests, threads
+from thinkact.journal.tables import decisions, effects, name_starts_with, requests, threads
 from thinkact.runs.waiting import prefix_of
 
 _PERMITS = ("approve", "edit", "retry", "respond")
@@ -48,28 +50,37 @@ class Effect:
 
 
 def read_effects(
-    journal: Journal, since: float | None = None, until: float | None = None
+    journal: Journal,
+    since: float | None = None,
+    until: float | None = None,
+    user: str | None = None,
+    thread: str | None = None,
 ) -> Iterator[Effect]:
-    """Oldest first, from one snapshot, and a few at a time."""
+    """Oldest first, from one snapshot, and a few at a time. `thread` is ID or USER:ID."""
     with journal.database.reading() as connection:
         sql = journal.database.sql(connection)
         withdrawn_at = lru_cache(partial(_latest_withdrawal, sql))
 
-        def rows(query: _Query) -> Iterator[Any]:
+        def calls(query: _Query) -> Iterator[tuple[Any, list[LoggedDecision]]]:
+            """Each call with its decisions. The query has a row for each of those."""
             time = query.selected_columns.time
             query = query if since is None else query.where(time >= since)
             query = query if until is None else query.where(time < until)
-            return iter(
-                connection.execute(query.order_by(time).execution_options(yield_per=_BATCH))
-            )
+            query = query.where(_may_be_of(user, thread))
+            rows = connection.execute(query.execution_options(yield_per=_BATCH))
+            for _, group in groupby(rows, key=attrgetter("thread", "call_id", "asked")):
+                own = list(group)
+                yield own[0], [unpack_decision(row.decision) for row in own if row.decision]
 
-        both = rows(_ledger_rows()), rows(_calls_known_only_by_decisions())
-        for row in heapq.merge(*both, key=attrgetter("time")):
-            log = decisions_on(sql, row.thread, row.call_id)
-            if "asked" in row._fields:
-                yield _from_ledger(journal, sql, row, log, withdrawn_at)
+        both = calls(_ledger_rows()), calls(_calls_known_only_by_decisions())
+        for row, log in heapq.merge(*both, key=lambda call: call[0].time):
+            if row.asked:
+                effect = _from_ledger(journal, sql, row, log, withdrawn_at)
             else:
-                yield _from_log(row, log)
+                effect = _from_log(row, log)
+            names = effect.thread, f"{effect.user}:{effect.thread}"
+            if user in (None, effect.user) and thread in (None, *names):
+                yield effect
 
 
 def decision_json(decision: LoggedDecision) -> dict[str, Any]:
@@ -84,28 +95,42 @@ _OF_THREAD = threads.c.name, threads.c.user_name, _WAS_SERVED
 
 def _ledger_rows() -> _Query:
     """A read counts only if a person was asked about it."""
-    own = (effects.c[name] for name in ("thread", "call_id", "asked", "started", "rule"))
+    own = effects.c.updated.label("time"), *effects.c["thread", "call_id", "started", "rule"]
     return (
-        sa.select(effects.c.updated.label("time"), *own, *_OF_THREAD)
+        sa.select(*ENTRY_COLUMNS, *own, decisions.c.body.label("decision"), *_OF_THREAD)
         .join_from(effects, threads, threads.c.id == effects.c.thread)
-        .where((effects.c.kind != "read") | sa.exists().where(_IS_ITS_CALL))
+        .outerjoin(decisions, _IS_ITS_CALL)
+        .where((effects.c.kind != "read") | decisions.c.id.is_not(None))
+        .order_by(effects.c.updated, *effects.primary_key, decisions.c.id)
     )
 
 
 def _calls_known_only_by_decisions() -> _Query:
     """Those of deleted threads, and those that the graph's own interrupts asked about."""
-    later = decisions.alias()
-    is_latest = ~sa.exists().where(
-        later.c.thread == decisions.c.thread,
-        later.c.call_id == decisions.c.call_id,
-        later.c.id > decisions.c.id,
-    )
-    own = decisions.c.thread, decisions.c.call_id, decisions.c.deleted
+    other, later = decisions.alias(), decisions.alias()
+    is_latest = ~sa.exists().where(_is_on_same_call(later), later.c.id > decisions.c.id)
+    own = decisions.c.decided.label("time"), *decisions.c["thread", "call_id", "deleted"]
     return (
-        sa.select(decisions.c.decided.label("time"), *own, *_OF_THREAD)
-        .outerjoin_from(decisions, threads, threads.c.id == decisions.c.thread)
+        sa.select(sa.null().label("asked"), *own, other.c.body.label("decision"), *_OF_THREAD)
+        .join_from(decisions, other, _is_on_same_call(other))
+        .outerjoin(threads, threads.c.id == decisions.c.thread)
         .where(is_latest, decisions.c.deleted.is_not(None) | ~sa.exists().where(_IS_ITS_CALL))
+        .order_by(decisions.c.decided, decisions.c.id, other.c.id)
     )
+
+
+def _is_on_same_call(other: sa.FromClause) -> sa.ColumnElement[bool]:
+    return (other.c.thread == decisions.c.thread) & (other.c.call_id == decisions.c.call_id)
+
+
+def _may_be_of(user: str | None, thread: str | None) -> sa.ColumnElement[bool]:
+    """Rules out most other threads. A deleted one's name is only in its decisions."""
+    name, conditions = threads.c.name, []
+    if user is not None:
+        conditions.append((threads.c.user_name == user) | name_starts_with(prefix_of(user)))
+    if thread is not None:
+        conditions.append(name.endswith(thread.rpartition(":")[2], autoescape=True))
+    return name.is_(None) | sa.and_(sa.true(), *conditions)
 
 
 def _latest_withdrawal(sql: Sql, thread_id: int) -> float:
@@ -121,8 +146,7 @@ def _from_ledger(
     log: list[LoggedDecision],
     withdrawn_at: Callable[[int], float],
 ) -> Effect:
-    versions = journal.ledger.read_call(sql, row.name, row.call_id)
-    entry = next(version for version in versions if version.asked_fingerprint == row.asked.hex())
+    entry = journal.ledger.entry_in(sql, row[: len(ENTRY_COLUMNS)])
     if row.started and not (log or row.rule):
         log = _decisions_on_first_try(journal, sql, row, entry)
     outcome = _outcome(entry.status, entry.attempts, log, was_left_behind=entry.run == NO_RUN)
