@@ -1,6 +1,7 @@
 import asyncio
 import hmac
 import json
+import logging
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,12 +9,14 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
+import sqlalchemy as sa
 
 from tests.support.team import APPROVE, Team
-from thinkact import open_journal
+from thinkact import SetupError, open_journal
 from thinkact.journal import announcements
 from thinkact.server import webhook
-from thinkact.server.webhook import Webhook
+from thinkact.server.monitoring import set_up_logs
+from thinkact.server.webhook import Webhook, check_url
 
 
 @pytest.fixture
@@ -74,7 +77,7 @@ def test_a_call_is_announced_once_whatever_fails(journal_location, receiver, clo
         receiver.status, receiver.posts = 200, []
         clock.now += 4
         store = announcements.Announcements(one.database)
-        assert store.claim("ann:t", [*store.due_times("ann:t")], 30)
+        assert store.claim("ann:t", [question for _, question in store.due_times(["ann:t"])], 30)
         look(*hooks)
         assert not receiver.posts
         clock.now += 30
@@ -100,3 +103,40 @@ def test_text_stays_text(tmp_path):
         calls = [waiting.calls[0] | {"tool": "<!channel>"}]
         event = Webhook(team.threads, "", "", "http://t.example")._event(waiting, calls)
     assert "(&lt;!channel&gt;)" in event["text"]
+
+
+def test_a_look_makes_no_query_for_each_thread(tmp_path, receiver):
+    with open_journal(tmp_path / "journal.db") as journal:
+        team, queries, counts = Team(journal), [], []
+        hook = Webhook(team.threads, receiver.url, "", "http://t.example")
+        sa.event.listen(journal.database.engine, "after_execute", lambda *_: queries.append(1))
+        for thread in "ab":
+            team.ask("ann", thread, "Pay eve")
+            look(hook)
+            queries.clear()
+            look(hook)
+            counts.append(len(queries))
+    assert len(receiver.posts) == 2
+    assert counts[0] == counts[1] > 0
+
+
+def test_the_url_stays_out_of_a_log_that_an_agent_has_turned_up(
+    tmp_path, receiver, caplog, monkeypatch
+):
+    caplog.set_level(logging.DEBUG)
+    for name in ("thinkact", "procrastinate", "psycopg", "sqlalchemy.pool", "httpx2"):
+        caplog.set_level(logging.NOTSET, name)  # So that each is restored.
+    monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
+    set_up_logs()
+    with open_journal(tmp_path / "journal.db") as journal:
+        team, receiver.status = Team(journal), 500
+        team.ask("ann", "t", "Pay eve")
+        look(Webhook(team.threads, receiver.url, "", "http://t.example"))
+    assert "status 500" in caplog.text
+    assert "hidden-path" not in caplog.text
+
+
+@pytest.mark.parametrize("end", ["/secret ", "/secret\r", "/\udcffsecret", ":99999/secret"])
+def test_a_url_that_could_never_work_is_refused(end):
+    with pytest.raises(SetupError, match=r"--webhook(?!.*secret)"):
+        check_url("--webhook", f"https://hooks.example{end}")

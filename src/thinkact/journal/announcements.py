@@ -1,7 +1,7 @@
 """Which waiting calls the webhook has announced. Servers take turns through these rows."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -9,15 +9,23 @@ import sqlalchemy as sa
 from thinkact.journal.database import Database
 from thinkact.journal.tables import announcements, id_of_thread, threads
 
+_BATCH = 1000
+
 
 @dataclass
 class Announcements:
     database: Database
 
-    def due_times(self, thread: str) -> dict[str, float | None]:
-        """By question: when it may be tried next, or None if it has been delivered."""
-        query = sa.select(announcements.c.question, announcements.c.due).where(_in_thread(thread))
-        return {row.question: row.due for row in self.database.rows(query)}
+    def due_times(self, names: Sequence[str]) -> dict[tuple[str, str], float | None]:
+        """By thread and question: when it may be tried next, or None if it has been delivered."""
+        query = sa.select(threads.c.name, *announcements.c["question", "due"])
+        query = query.join_from(announcements, threads, threads.c.id == announcements.c.thread)
+        parts = (names[start : start + _BATCH] for start in range(0, len(names), _BATCH))
+        return {
+            (row.name, row.question): row.due
+            for part in parts
+            for row in self.database.rows(query.where(threads.c.name.in_(part)))
+        }
 
     def claim(self, thread: str, questions: Collection[str], seconds: float) -> dict[str, int]:
         """Take those that are due, and keep other servers off them for `seconds`.

@@ -126,3 +126,5 @@ def set_up_logs() -> None:
     # They report each lost connection at seconds. One line of ours says it.
     for name in ("procrastinate", "psycopg", "sqlalchemy.pool"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    # It logs the URL of each request, such as the webhook's, if an agent's module turns on INFO.
+    logging.getLogger("httpx2").setLevel(logging.WARNING)

@@ -35,10 +35,13 @@ log = logging.getLogger("thinkact")
 
 def check_url(flag: str, url: str) -> None:
     """The error leaves out the URL, since that of a webhook is often its only secret."""
+    if " " in url or not url.isprintable():
+        raise SetupError(f"The URL of {flag} has a space or an invisible character. Remove that.")
     with suppress(httpx2.InvalidURL):
-        if (parsed := httpx2.URL(url)).scheme in ("http", "https") and parsed.host:
+        parsed = httpx2.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
             return
-    raise SetupError(f"{flag} takes a URL that begins with http:// or https://.")
+    raise SetupError(f"{flag} takes a URL that begins with http:// or https:// and a valid host.")
 
 
 @dataclass
@@ -74,9 +77,10 @@ class Webhook:
     def _find_due(self) -> list[WaitingThread]:
         """The threads that have a call to announce, oldest first."""
         began, due = time.thread_time(), []
-        for waiting in reversed(self.threads.waiting.find(self.threads.journal)):
-            known = self._announcements.due_times(waiting.info.name)
-            times = (known.get(call["question"], 0) for call in waiting.calls)
+        found = self.threads.waiting.find(self.threads.journal)
+        known = self._announcements.due_times([waiting.info.name for waiting in found])
+        for waiting in reversed(found):
+            times = (known.get((waiting.info.name, call["question"]), 0) for call in waiting.calls)
             if any(moment is not None and moment <= time.time() for moment in times):
                 due.append(waiting)
         self._look_seconds = time.thread_time() - began
