@@ -25,7 +25,7 @@ from thinkact.server.lifetime import Lifetime
 from thinkact.server.monitoring import count_run, measure_processes, monitoring_router, set_up_logs
 from thinkact.server.security import is_loopback
 from thinkact.server.supervisor import Reporter, Supervisor
-from thinkact.server.users import Users, parse_api_keys
+from thinkact.server.users import Users, parse_api_keys, user_with_key
 from thinkact.server.webhook import Webhook, check_url
 from thinkact.testing import ScriptedModel
 from thinkact.text import suggest
@@ -97,8 +97,11 @@ class Hosting:
                 '--approver names a user, and there are none. Set THINKACT_API_KEYS="user:key,...".'
             )
         for name in sorted(self.approvers - {*names}):
+            if ":" in name or user_with_key(users, name):
+                raise SetupError("--approver takes a user's name, without the key.")
             raise SetupError(
-                f"--approver {name!r} is not a user in THINKACT_API_KEYS{suggest(name, names)}."
+                f"--approver {name!r} is not a user in THINKACT_API_KEYS{suggest(name, names)}. "
+                "Name one of its users with each --approver."
             )
         if self.settings.yes or self.settings.auto:
             flag, which = (
