@@ -1,5 +1,6 @@
 """The command `memory` and its subcommands. None of them loads a model."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from thinkact.cli.errors import report_errors
-from thinkact.cli.options import JournalOption, Json
+from thinkact.cli.options import JournalOption, Json, journal_flag
 from thinkact.cli.threads import open_existing_journal
 from thinkact.errors import SetupError
 from thinkact.text import printable, printable_json
@@ -45,7 +46,10 @@ def list_memories(user: User = None, journal: JournalOption = None, as_json: Jso
     if as_json:
         print(printable_json({"memories": [memory.as_json() for memory in found]}))
     elif not found:
-        print("There are no memories yet. Add one with: thinkact memory add TEXT")
+        flags = (f" --user {shlex.quote(user)}" if user else "") + journal_flag(journal)
+        print(
+            printable(f"There are no memories yet. Add one with: thinkact memory add TEXT{flags}")
+        )
     else:
         print("\n".join(map(_as_line, found)))
 
