@@ -1,5 +1,6 @@
 """Finding every call that waits for a person: for the Inbox, its badge and the webhook."""
 
+import threading
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,6 +42,7 @@ class WaitingThreads:
     users: Collection[str] = ()
     """The server's. Without any, the whole journal belongs to its one user."""
     _known: dict[str, WaitingThread] = field(default_factory=dict)
+    _reading: threading.Lock = field(default_factory=threading.Lock)
 
     def find(self, journal: Journal, user: str | None = None) -> list[WaitingThread]:
         """One user's, or else everybody's. The newest comes first."""
@@ -61,16 +63,23 @@ class WaitingThreads:
         return user if colon and user in self.users else None
 
     def _read(self, journal: Journal, info: ThreadInfo, user: str | None) -> WaitingThread | None:
-        if (known := self._known.get(info.name)) and (known.info, known.user) == (info, user):
+        if known := self._remembered(info, user):
             return known
-        state = read_thread_state(journal, info.name)
-        # The release of a lock is no write, so that a run is going must not be remembered.
-        if state is None or state.result.status == "running":
-            return None
-        calls = pending_calls(state.result)
-        waiting = WaitingThread(info, user, _request_of(state), calls)
-        self._known[info.name] = waiting
-        return waiting
+        # After a start, all open pages ask at once, and each would read every waiting thread.
+        with self._reading:
+            if known := self._remembered(info, user):
+                return known
+            state = read_thread_state(journal, info.name)
+            # The release of a lock is no write, so that a run is going must not be remembered.
+            if state is None or state.result.status == "running":
+                return None
+            waiting = WaitingThread(info, user, _request_of(state), pending_calls(state.result))
+            self._known[info.name] = waiting
+            return waiting
+
+    def _remembered(self, info: ThreadInfo, user: str | None) -> WaitingThread | None:
+        known = self._known.get(info.name)
+        return known if known and (known.info, known.user) == (info, user) else None
 
 
 def _request_of(state: ThreadState) -> str:
