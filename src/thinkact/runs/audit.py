@@ -125,7 +125,8 @@ def _is_on_same_call(other: sa.FromClause) -> sa.ColumnElement[bool]:
 
 def _may_be_of(user: str | None, thread: str | None) -> sa.ColumnElement[bool]:
     """Rules out most other threads. A deleted one's name is only in its decisions."""
-    name, conditions = threads.c.name, []
+    name = threads.c.name
+    conditions: list[sa.ColumnElement[bool]] = []
     if user is not None:
         conditions.append((threads.c.user_name == user) | name_starts_with(prefix_of(user)))
     if thread is not None:
