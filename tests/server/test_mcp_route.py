@@ -128,7 +128,7 @@ def test_failures_are_tool_errors_in_plain_words(server, model):
     cases = [
         ("ask", {"task": " "}, "The message is empty"),
         ("ask", {}, "task: Field required"),
-        ("ask", {"task": "Hi", "thread": "a/b"}, "thread: "),
+        ("ask", {"task": "Hi", "thread": "a/b"}, "thread: An id has no slash"),
         ("ask", {"task": "Hi", "approve": True}, "approve: Extra inputs"),
         ("decide", {}, "There is no tool 'decide'"),
         ("get_result", {"thread": "a\0"}, "thread"),

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from thinkact.errors import JournalError, SetupError, ThinkactError
 from thinkact.runs.errors import Conflict, NotFound
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 RESULT_WAIT_SECONDS = 30
 """Below the minute after which many clients give a call up."""
 _THREAD_ID = r"^([^-./\x00-\x1f][^/\x00-\x1f]*)?$"  # It goes into a link and a command.
+_THREAD_ID_RULE = "An id has no slash or control character, and begins with no dot or hyphen"
 _NEW_THREAD = "The id of a thread to continue, or of your choice for a new one. Default: a new one."
 
 
@@ -107,8 +109,13 @@ def _read_arguments(params: types.CallToolRequestParams) -> AskArguments | GetRe
     try:
         return AskArguments(**given) if params.name == ASK.name else GetResultArguments(**given)
     except ValidationError as error:
-        faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors()[:5])
+        faults = "; ".join(map(_describe_fault, error.errors()[:5]))
         raise SetupError(f"The arguments of {params.name} are wrong. {faults}.") from None
+
+
+def _describe_fault(fault: ErrorDetails) -> str:
+    is_bad_id = fault["type"] == "string_pattern_mismatch"
+    return f"{fault['loc'][0]}: {_THREAD_ID_RULE if is_bad_id else fault['msg']}"
 
 
 @dataclass
