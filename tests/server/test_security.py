@@ -134,6 +134,14 @@ def test_a_port_in_use_is_named(server, thinkact):
     assert "already in use" in thinkact("serve", "--port", server.port).stderr
 
 
+def test_a_browser_may_keep_only_static_files(server):
+    script = server.http.get("/static/live.js")
+    again = server.http.get("/static/live.js", headers={"If-None-Match": script.headers["etag"]})
+    assert (script.headers["cache-control"], again.status_code) == ("no-cache", 304)
+    for path in ("/", "/api/threads"):
+        assert server.http.get(path).headers["cache-control"] == "no-store"
+
+
 def test_the_users_own_agent(tmp_path):
     (tmp_path / "own.py").write_text(
         "from thinkact import Limits, create_agent\n"

@@ -76,6 +76,8 @@ class SecurityMiddleware:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
+                if scope["path"].startswith("/static/"):
+                    headers["Cache-Control"] = "no-cache"  # A browser may keep it, and asks first.
                 for name, value in _SECURITY_HEADERS.items():
                     headers.setdefault(name, value)  # A download has a policy of its own.
             await send(message)
