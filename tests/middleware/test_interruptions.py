@@ -15,7 +15,10 @@ from thinkact.testing import call
 PROGRAM = """
 import asyncio, sys, threading
 from langgraph.checkpoint.memory import InMemorySaver
+from tests.support.signals import hear_ctrl_c
 from thinkact import create_agent, load_model, tool
+
+hear_ctrl_c()
 
 @tool(effect="read")
 def hang() -> str:

@@ -14,6 +14,7 @@ from langgraph.types import Command
 from tests.support.modes import on, says
 from tests.support.processes import CONTEXT, started
 from tests.support.serving import until
+from tests.support.signals import hear_ctrl_c
 from tests.tool_calls.world import World
 from thinkact import open_journal
 from thinkact.runs.result import read_result
@@ -49,7 +50,7 @@ def has_ended(process):
 def host(path, code, reached, seconds=600):
     """Runs a program as a terminal's job does. In a batch, the second write hangs."""
     os.setsid()
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    hear_ctrl_c()
     sandbox.MAX_SECONDS, sandbox._CANCEL_SECONDS = seconds, 30
 
     def hang():

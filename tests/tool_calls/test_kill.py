@@ -11,6 +11,7 @@ from langgraph.types import Command
 
 from tests.support.modes import ainvoke, invoke, on, says
 from tests.support.processes import exit_code_of
+from tests.support.signals import hear_ctrl_c
 from tests.tool_calls.killing import die, killed_runs
 from tests.tool_calls.world import World, agent, decide, hand_built, send, waiting
 from thinkact import open_journal, tool
@@ -105,7 +106,7 @@ def press_ctrl_c_in_the_tool(path):
         os.kill(os.getpid(), signal.SIGINT)
         threading.Event().wait()
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    hear_ctrl_c()
     world = World(open_journal(path), mishaps=[hang])
     graph = world.graph([[send(), call("send")]], world.tool(timeout=math.inf))
     with pytest.raises(KeyboardInterrupt):
