@@ -134,7 +134,8 @@ def test_a_step_runs_no_more_of_our_python_as_the_thread_grows(window, tmp_path,
             sys.setprofile(None)
             threading.setprofile(None)
     steps = [later - earlier for earlier, later in pairwise(marks)]
-    assert 0 < min(steps[-15:]) <= min(steps[20:35]) + 20
+    # Not the lowest, since another thread's calls are now and then counted in the next step.
+    assert 0 < min(steps[-15:]) <= sorted(steps[20:35])[2] + 20
 
 
 @pytest.mark.parametrize("mode", [invoke, ainvoke])
