@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from thinkact.cli.errors import report_errors
-from thinkact.cli.garbage import freeze_libraries
 from thinkact.cli.options import (
     AgentOption,
     Flags,
@@ -18,6 +17,7 @@ from thinkact.cli.options import (
     with_settings,
 )
 from thinkact.errors import SetupError
+from thinkact.garbage import freeze_libraries
 from thinkact.text import printable
 
 if TYPE_CHECKING:

@@ -11,7 +11,6 @@ import typer
 
 from thinkact.cli import approvals
 from thinkact.cli.errors import EXIT_CODES, INTERRUPTED, report_errors
-from thinkact.cli.garbage import freeze_libraries
 from thinkact.cli.options import (
     Flags,
     Json,
@@ -22,6 +21,7 @@ from thinkact.cli.options import (
     with_settings,
 )
 from thinkact.errors import DecisionError
+from thinkact.garbage import freeze_libraries
 from thinkact.views.call_text import call_text
 
 if TYPE_CHECKING:

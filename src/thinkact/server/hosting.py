@@ -12,6 +12,7 @@ from pathlib import Path
 from fastapi import FastAPI
 
 from thinkact.errors import SetupError, missing_extra
+from thinkact.garbage import freeze_libraries, tune_for_serving
 from thinkact.journal.saver import Journal, open_journal
 from thinkact.runs.build import build_agent, load_agent
 from thinkact.runs.dispatch import Dispatcher, InProcessDispatcher
@@ -71,6 +72,8 @@ class Hosting:
             if url:
                 check_url(flag, url)
         remove_abandoned_folders()
+        freeze_libraries()
+        tune_for_serving()
         with open_journal(self.settings.journal_location) as journal, self._listen() as listener:
             if not self.works and journal.database.path:
                 raise SetupError("--no-worker needs a postgresql:// journal, which workers share.")

@@ -1,7 +1,6 @@
 """How a long-lived process serves until a signal comes, and in which order it then stops."""
 
 import asyncio
-import gc
 import signal
 import socket
 from collections.abc import Coroutine, Sequence
@@ -18,8 +17,6 @@ Work = Coroutine[Any, Any, Any]
 
 _JOURNAL_THREADS = 8
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_NEW_OBJECTS_PER_COLLECTION = 20_000
-"""Python's own 700 has a step's objects looked at again and again, just before they are freed."""
 
 
 class _Server(uvicorn.Server):
@@ -36,7 +33,6 @@ class Lifetime:
         self._on_second_signal = signal.SIG_IGN if is_supervised else signal.SIG_DFL
         loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         loop.set_default_executor(ThreadPoolExecutor(_JOURNAL_THREADS))
-        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop.set))
 
