@@ -83,7 +83,8 @@ def fork(
 def _follows_own_interrupt(journal: Journal, thread: str, checkpoint_id: str) -> bool:
     """Whether the graph's own `interrupt()` paused the run on its way to this checkpoint.
 
-    The ledger has a fork ask again about its calls. What such an answer allowed, nothing knows.
+    A fork asks again before it repeats a call in the ledger. But nothing records what the answer
+    to such an interrupt allowed, so a fork would repeat that unasked.
     """
     for earlier in reversed(journal.threads.lineage(thread, checkpoint_id)):
         place = {"thread_id": thread, "checkpoint_id": earlier, WITHOUT_STATE: True}
