@@ -17,7 +17,7 @@ from tests.support.modes import on, says
 from tests.support.postgres import free_port
 from tests.support.processes import CONTEXT, exit_code_of, started
 from thinkact import JournalError, SetupError, create_agent, durable, open_journal, tool
-from thinkact.journal import tables
+from thinkact.journal import engines, tables
 from thinkact.testing import ScriptedModel, call
 
 
@@ -223,3 +223,8 @@ def test_a_misspelt_url_makes_no_file_and_shows_no_password(location, tmp_path, 
         open_journal(location)
     assert "hunter2" not in str(refused.value)
     assert not list(tmp_path.glob("*hunter2*")) + list(tmp_path.glob("postgres*"))
+
+
+def test_a_databases_name_may_hold_an_at_sign():
+    engine = engines.postgres_engine("postgresql://ann:secret@127.0.0.1/shop@2026")
+    assert engine.url.database == "shop@2026"

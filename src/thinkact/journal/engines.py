@@ -1,5 +1,6 @@
 """How connections to SQLite and to Postgres are made. On both, we send BEGIN ourselves."""
 
+import re
 import sqlite3
 import time
 from importlib.util import find_spec
@@ -44,9 +45,9 @@ def postgres_engine(url: str) -> sa.Engine:
         raise SetupError(
             "The journal's URL is malformed. Write it as postgresql://USER:PASSWORD@HOST/DATABASE."
         ) from None
-    if parsed.password and url.partition("?")[0].split(":", 2)[-1].count("@") > 1:
+    if "@" in (parsed.host or "") or re.search("@.*/", parsed.database or ""):
         # The rest of the password would be taken for the host, looked up, and named in an error.
-        raise SetupError("The journal's URL has an @ in its password or database. Write it as %40.")
+        raise SetupError("The journal's URL has an @ in its password. Write it as %40.")
     timeout = parsed.query.get("connect_timeout", 10)
     options = {"connect_timeout": timeout, "client_encoding": "utf8"}
     engine = sa.create_engine(
