@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from langchain_core.utils.iter import batch_iterate
 
 from thinkact.journal.database import Database
 from thinkact.journal.tables import announcements, id_of_thread, threads
@@ -20,10 +21,9 @@ class Announcements:
         """By thread and question: when it may be tried next, or None if it has been delivered."""
         query = sa.select(threads.c.name, *announcements.c["question", "due"])
         query = query.join_from(announcements, threads, threads.c.id == announcements.c.thread)
-        parts = (names[start : start + _BATCH] for start in range(0, len(names), _BATCH))
         return {
             (row.name, row.question): row.due
-            for part in parts
+            for part in batch_iterate(_BATCH, names)
             for row in self.database.rows(query.where(threads.c.name.in_(part)))
         }
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import ormsgpack
 import zstandard
+from langchain_core.utils.iter import batch_iterate
 
 from thinkact.journal.database import DamagedData
 from thinkact.journal.sql import Sql
@@ -101,9 +102,9 @@ class BlobStore:
 
     def _on_digests(self, action: str, digests: Iterable[bytes]) -> list[Any]:
         """Select or delete blobs, in batches, since a query takes only so many values."""
-        listed, rows = list(digests), []
-        for start in range(0, len(listed), _BATCH):
-            is_wanted, values = self._sql.one_of(listed[start : start + _BATCH])
+        rows = []
+        for part in batch_iterate(_BATCH, digests):
+            is_wanted, values = self._sql.one_of(part)
             query = f"{action} FROM thinkact_blobs WHERE family = ? AND digest {is_wanted}"
             rows += self._sql.rows(query, self._family, *values)
         return rows

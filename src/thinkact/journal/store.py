@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
+from langchain_core.utils.iter import batch_iterate
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.store.base import (
     BaseStore,
@@ -138,8 +139,7 @@ class JournalStore(BaseStore):
 
 def _rows(connection: sa.Connection, ids: Sequence[int]) -> Iterator[Any]:
     """The items with these ids, in that order, read a few at a time."""
-    for start in range(0, len(ids), _BATCH):
-        part = ids[start : start + _BATCH]
+    for part in batch_iterate(_BATCH, ids):
         rows = connection.execute(items.select().where(items.c.id.in_(part)))
         by_id = {row.id: row for row in rows}
         yield from (by_id[item_id] for item_id in part)
